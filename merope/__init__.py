@@ -1,0 +1,1 @@
+"""Merope's workflow manager."""

@@ -1,0 +1,46 @@
+"""Decides what `import sisyphus` and `import returnn` mean in this process."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+# Set by the `merope` command, so that its child processes decide as it did.
+CLAIM_VARIABLE = "MEROPE_IS_SISYPHUS"
+
+_HOST_PACKAGE = {"sisyphus": "merope", "returnn": "returnn_runtime"}
+
+
+def find_fallback(name: str) -> ModuleSpec | None:
+    """A real installation of `name` if any finder knows one, else ours. Called from `merope.pth`."""
+    if not (name == "sisyphus" and os.environ.get(CLAIM_VARIABLE)):
+        for finder in sys.meta_path:
+            if type(finder).__name__ == "MeropeFallback" or not hasattr(finder, "find_spec"):
+                continue
+            spec = finder.find_spec(name, None)
+            # A folder that merely has the name, such as a checkout's root, is a namespace package with no origin.
+            if spec is not None and spec.origin is not None:
+                return spec
+    return _bundled(name)
+
+
+def claim_sisyphus() -> None:
+    """Make `sisyphus` mean Merope's manager here and in child processes, whatever else is installed."""
+    os.environ[CLAIM_VARIABLE] = "1"
+    spec = _bundled("sisyphus")
+    assert spec is not None and spec.loader is not None
+    present = sys.modules.get("sisyphus")
+    if present is None:
+        sys.modules["sisyphus"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    elif present.__file__ != spec.origin:
+        raise ImportError(f"Another Sisyphus is already imported from {present.__file__}. Start Merope in a new process.")
+
+
+def _bundled(name: str) -> ModuleSpec | None:
+    host = importlib.util.find_spec(_HOST_PACKAGE[name])
+    if host is None or host.origin is None:
+        return None
+    return PathFinder.find_spec(name, [os.path.join(os.path.dirname(host.origin), "compat")])

@@ -1,0 +1,32 @@
+"""Fixtures for all tests: the original projects, which serve as oracles."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def checkout(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to a checkout to run this test")
+    return Path(os.environ[variable]).resolve(strict=True)
+
+
+@pytest.fixture(scope="session")
+def sisyphus_checkout():
+    return checkout("SISYPHUS_CHECKOUT")
+
+
+@pytest.fixture(scope="session")
+def i6_core_checkout():
+    return checkout("I6_CORE_CHECKOUT")
+
+
+@pytest.fixture(scope="session")
+def real_returnn():
+    """The folder that holds real RETURNN, for the PYTHONPATH of a subprocess."""
+    peers = Path(sys.prefix, "peers")
+    if not (peers / "returnn").is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("real RETURNN is not installed; `make test` installs it")
+    return peers
