@@ -1,0 +1,1 @@
+"""RETURNN's file formats. Each module imports only what its own format needs."""

@@ -1,0 +1,71 @@
+"""Python literals as RETURNN writes them, read as data and never evaluated."""
+
+import ast
+import codecs
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from returnn_runtime.errors import DataError
+
+__all__ = ["parse_literal", "read_text"]
+
+_NAMES = {"nan": float("nan"), "inf": float("inf")}
+_NUMBERS: dict[str, Callable[..., Any]] = {
+    "float": float,
+    **{f"{module}.float{bits}": float for module in ("np", "numpy") for bits in (16, 32, 64)},
+    **{f"{module}.int{bits}": int for module in ("np", "numpy") for bits in (32, 64)},
+}
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a file in UTF-8 or, if its byte order mark says so, in UTF-16."""
+    raw = Path(path).read_bytes()
+    try:
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: byte {error.start} is not valid text. Save the file as UTF-8.") from None
+
+
+def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+    """The value that `text` spells. Besides literals it may call `constructors`, by name, and nothing else."""
+    calls = {**_NUMBERS, **(constructors or {})}
+
+    def value(node: ast.expr) -> Any:
+        try:
+            return convert(node)
+        except DataError:
+            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            raise DataError(f"{source}, line {node.lineno}: {error}") from None
+
+    def convert(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name(id=name) if name in _NAMES:
+                return _NAMES[name]
+            case ast.UnaryOp(op=ast.USub()):
+                return -value(node.operand)
+            case ast.List():
+                return [value(item) for item in node.elts]
+            case ast.Tuple():
+                return tuple(value(item) for item in node.elts)
+            case ast.Dict() if all(node.keys):
+                return {value(key): value(item) for key, item in zip(node.keys, node.values, strict=True) if key}
+            case ast.Call() if (name := ast.unparse(node.func)) in calls:
+                keywords = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
+                return calls[name](*map(value, node.args), **keywords)
+        raise ValueError(f"expected plain data, found {ast.unparse(node)[:60]!r}")
+
+    try:
+        return value(ast.parse(text.rstrip().lstrip(" \t"), mode="eval").body)
+    except SyntaxError as error:
+        raise DataError(f"{source}, line {error.lineno or 1}: {error.msg}. Is the file cut short?") from None
+    except (RecursionError, MemoryError):
+        raise DataError(f"{source}: the data is nested too deeply.") from None
+    except DataError:
+        raise
+    except ValueError as error:
+        raise DataError(f"{source}: {error}") from None
