@@ -36,7 +36,9 @@ def read_learning_rates(path: str | os.PathLike[str]) -> dict[int, EpochData]:
         raise DataError(f"{path}: the learning-rate file is empty. Restore it, or delete it to lose its scores.")
     epochs = parse_literal(text, str(path), {"EpochData": _entry})
     if not isinstance(epochs, dict) or not all(type(e) is int and isinstance(d, EpochData) for e, d in epochs.items()):
-        raise DataError(f"{path}: not a learning-rate file. Expected {{1: EpochData(learningRate=..., error={{...}})}}.")
+        raise DataError(
+            f"{path}: not a learning-rate file. Expected {{1: EpochData(learningRate=..., error={{...}})}}."
+        )
     return dict(sorted(epochs.items()))
 
 

@@ -1,15 +1,17 @@
-"""Python literals as RETURNN writes them, read as data and never evaluated."""
+"""Text files that hold data, as lines or as a Python literal that is never evaluated."""
 
 import ast
 import codecs
+import gzip
 import os
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from returnn_runtime.errors import DataError
 
-__all__ = ["parse_literal", "read_text"]
+__all__ = ["parse_literal", "read_lines", "read_text"]
 
 _NAMES = {"nan": float("nan"), "inf": float("inf")}
 _NUMBERS: dict[str, Callable[..., Any]] = {
@@ -20,12 +22,21 @@ _NUMBERS: dict[str, Callable[..., Any]] = {
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file in UTF-8 or, if its byte order mark says so, in UTF-16."""
+    """The text of a file, gzipped or not, in UTF-8 or, if its byte order mark says so, in UTF-16."""
     raw = Path(path).read_bytes()
     try:
+        if raw.startswith(b"\x1f\x8b"):
+            raw = gzip.decompress(raw)
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: byte {error.start} is not valid text. Save the file as UTF-8.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(f"{path}: the compressed data is damaged: {error}.") from None
+
+
+def read_lines(path: str | os.PathLike[str]) -> list[str]:
+    """The lines of a list file, without blank ones and without the space around them."""
+    return [entry for line in read_text(path).replace("\r", "\n").split("\n") if (entry := line.strip())]
 
 
 def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..., Any]] | None = None) -> Any:

@@ -1,0 +1,1 @@
+"""The bundled runtime under RETURNN's module names. These modules only re-export `returnn_runtime`."""

@@ -1,0 +1,5 @@
+"""RETURNN's `returnn.tensor.dim`."""
+
+from returnn_runtime.tensor.dim import Dim, DimKind, batch_dim
+
+__all__ = ["Dim", "DimKind", "batch_dim"]

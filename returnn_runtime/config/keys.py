@@ -1,0 +1,125 @@
+"""The keys that the runtime does not act on: those it refuses, those it passes over, and misspelt ones."""
+
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+from returnn_runtime.config.source import Config
+from returnn_runtime.errors import ConfigError
+
+__all__ = ["INERT", "UNSUPPORTED", "misspelt_keys", "refuse_unsupported"]
+
+UNSUPPORTED: dict[str, tuple[Any, ...]] = {
+    "apply_cleanup_old_models_to_optim_states": (),
+    "chunking": ("0",),
+    "context_window": (1,),
+    "custom_training_step": (),
+    "default_float_dtype": ("float32",),
+    "dry_run": (),
+    "grad_clip": (),
+    "grad_norm_to_clip_to_zero": (),
+    "grad_scaler": (),
+    "gradient_clip_avg_norm": (),
+    "gradient_clip_norm": (),
+    "gradient_nan_inf_filter": (),
+    "maximize_grad_norm": (),
+    "num_allowed_consec_invalid_gradient_steps": (),
+    "online_shuffle_batches": (),
+    "optimizers": (),
+    "packed_batch_size": (),
+    "packed_tensors": (),
+    "preload_from_files": (),
+    "shuffle_frames_of_nseqs": (),
+    "start_batch": ("auto",),
+    "start_epoch": ("auto",),
+    "torch_amp": (),
+    "torch_batching": (),
+    "torch_compile": (),
+    "torch_cuda_graph": (),
+    "torch_distributed": (),
+    "torch_optimizer_step": (),
+    "use_dummy_datasets": (),
+    "use_horovod": (),
+    "use_tensorflow": (),
+    "window": (1,),
+}
+"""Options that would change results, each with the values that leave it off, besides empty ones."""
+
+_ON_WHEN_EMPTY = {
+    "grad_scaler",
+    "num_allowed_consec_invalid_gradient_steps",
+    "torch_amp",
+    "torch_cuda_graph",
+    "torch_distributed",
+}
+_ALTERNATIVES = {
+    "grad_clip": "Use gradient_clip or gradient_clip_global_norm.",
+    "gradient_clip_norm": "Use gradient_clip_global_norm.",
+    "start_epoch": "Training continues from the last complete epoch by itself.",
+}
+
+INERT = frozenset(
+    {
+        "forward_auto_split_batch_on_oom",
+        "log_batch_size",
+        "reset_dev_memory_caches",
+        "stop_for_resubmission_when_low_time_left",
+        "torch_log_memory_usage",
+        "torch_profile",
+        "use_lovely_tensors",
+        "use_tensorboard",
+        "wandb_opts",
+        "watch_memory",
+    }
+)
+"""Options that cannot change results, and do nothing here."""
+
+
+def refuse_unsupported(config: Config) -> None:
+    """Raise a `ConfigError` that names every unsupported option which `config` switches on."""
+    values = config.typed_dict
+    refused = [key for key, off in UNSUPPORTED.items() if _is_on(key, values.get(key), off)]
+    refused += [
+        key for key, only in [("backend", "torch"), ("decouple_constraints", True)] if _differs(config, key, only)
+    ]
+    if (values.get("torch_dataloader_opts") or {}).get("num_workers", 0) > 1:
+        refused.append("torch_dataloader_opts")
+    if refused:
+        advice = "Remove it, or run this config with RETURNN itself."
+        lines = [
+            f'config["{key}"] = {values[key]!r:.60} is not supported. {_ALTERNATIVES.get(key, advice)}'
+            for key in refused
+        ]
+        raise ConfigError("\n".join(lines))
+
+
+def misspelt_keys(config: Config, known: Collection[str]) -> dict[str, str]:
+    """The keys that nothing reads and that are one typo away from an option, each with that option."""
+    options = sorted({*known, *UNSUPPORTED, *INERT})
+    found = {}
+    for key, value in config.typed_dict.items():
+        if key in options or key in config.used_names or key.startswith("_") or isinstance(value, ModuleType | type):
+            continue
+        # Short words are too often one letter apart by chance.
+        if matches := [option for option in options if len(option) > 4 and _one_typo_apart(key, option)]:
+            found[key] = matches[0]
+    return found
+
+
+def _is_on(key: str, value: Any, off: tuple[Any, ...]) -> bool:
+    if value is None or value is False or isinstance(value, ModuleType):
+        return False
+    if not isinstance(value, int | float | str | dict | list | tuple):
+        return True
+    return key in _ON_WHEN_EMPTY or (bool(value) and value not in off)
+
+
+def _differs(config: Config, key: str, only: Any) -> bool:
+    return config.typed_dict.get(key) not in (None, only)
+
+
+def _one_typo_apart(a: str, b: str) -> bool:
+    """Whether one insertion, deletion, change or swap of neighbours turns `a` into `b`."""
+    same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[same:], b[same:]
+    return a[1:] == b or a == b[1:] or a[1:] == b[1:] or a[1::-1] + a[2:] == b

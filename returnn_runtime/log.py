@@ -1,0 +1,44 @@
+"""Where the runtime's messages go, and how many of them."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+__all__ = ["DETAIL", "LEVELS", "logger", "logging_to"]
+
+logger = logging.getLogger("returnn_runtime")
+
+DETAIL = 15
+LEVELS = (logging.ERROR, logging.WARNING, logging.WARNING, logging.INFO, DETAIL, logging.DEBUG)
+"""The level for each `log_verbosity`."""
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno == logging.WARNING else "") + record.getMessage()
+
+
+@contextmanager
+def logging_to(files: Sequence[str] = (), verbosity: int = 3) -> Iterator[None]:
+    """Send messages to the terminal (errors to stderr) and append them to `files`."""
+    stdout, stderr = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    stdout.addFilter(lambda record: record.levelno < logging.ERROR)
+    stderr.setLevel(logging.ERROR)
+    handlers: list[logging.Handler] = [stdout, stderr]
+    for file in files:
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        handlers.append(logging.FileHandler(file, encoding="utf-8", errors="backslashreplace"))
+    for handler in handlers:
+        handler.setFormatter(_Formatter())
+    before = logger.handlers, logger.level, logger.propagate
+    logger.handlers, logger.propagate = handlers, False
+    logger.setLevel(LEVELS[max(0, min(verbosity, len(LEVELS) - 1))])
+    try:
+        yield
+    finally:
+        logger.handlers, level, logger.propagate = before
+        logger.setLevel(level)
+        for handler in handlers:
+            handler.close()

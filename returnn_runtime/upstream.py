@@ -1,0 +1,36 @@
+"""RETURNN's names for our classes, and the claim on the import name `returnn`."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import TypeVar
+
+__all__ = ["COMPAT_ROOT", "claim_returnn_name", "known_as"]
+
+COMPAT_ROOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "compat")
+"""The folder that holds `returnn/` and `rnn.py`: the bundled runtime as a `returnn_root`."""
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def known_as(module: str) -> Callable[[_Class], _Class]:
+    """Give a class the module name that RETURNN has for it, which hashes, pickles and written configs contain."""
+
+    def rename(cls: _Class) -> _Class:
+        cls.__module__ = module
+        return cls
+
+    return rename
+
+
+def claim_returnn_name() -> None:
+    """Make `import returnn` mean the bundled runtime, here and in child processes. Only entry points call this."""
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([COMPAT_ROOT, *inherited]))
+    sys.path[:] = dict.fromkeys([COMPAT_ROOT, *sys.path])
+    if not (getattr(sys.modules.get("returnn"), "__file__", None) or "").startswith(COMPAT_ROOT + os.sep):
+        for name in [name for name in sys.modules if name.partition(".")[0] == "returnn"]:
+            del sys.modules[name]
+    # Once it is imported, a config that puts another RETURNN in front of sys.path changes nothing.
+    import_module("returnn")
