@@ -1,0 +1,232 @@
+"""The settings of one run: what is hashed of them, and how they become a ``returnn.config``."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from jobs.returnn.handlers import returnn_rule
+from returnn_runtime.formats.atomic import atomic_path
+from serialization import CodeWrapper, snippets
+from serialization.converter import require_storable
+from serialization.errors import KeyPath, refusal
+from serialization.hashing import require_hashable
+from serialization.script import Script
+from sisyphus import Job, Task
+from sisyphus.delayed_ops import DelayedBase
+from sisyphus.hash import sis_hash_helper
+
+__all__ = ["CodeWrapper", "ReturnnConfig", "ReturnnConfigV2", "WriteReturnnConfigJob"]
+
+_CONFIG, _POST_CONFIG = KeyPath("config"), KeyPath("post_config")
+_PROLOG, _EPILOG = KeyPath("python_prolog"), KeyPath("python_epilog")
+
+# Settings that decide what a training learns.
+_CHANGES_RESULTS = (
+    "accum_grad_multiple_step",
+    "batch_size",
+    "chunking",
+    "dynamic_learning_rate",
+    "extern_data",
+    "forward_step",
+    "get_model",
+    "gradient_clip",
+    "gradient_clip_global_norm",
+    "gradient_noise",
+    "import_model_train_epoch1",
+    "learning_rate",
+    "learning_rate_control",
+    "learning_rates",
+    "max_seq_length",
+    "max_seqs",
+    "min_seq_length",
+    "optimizer",
+    "preload_from_files",
+    "random_seed",
+    "train",
+    "train_step",
+)
+_ONLY_SPEED_IN_FORWARD = ("batch_size", "max_seqs")
+
+
+class ReturnnConfig:
+    """The settings of a training or forward run.
+
+    ``config`` is hashed and ``post_config`` is not; both stay open to edits. ``python_prolog`` and ``python_epilog``
+    are code to put before and after the settings. Each is hashed as given here, unless its ``*_hash`` argument stands
+    in for it. ``black_formatting`` is accepted and has no effect: the file always has the same layout.
+    """
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        post_config: dict[str, Any] | None = None,
+        staged_network_dict: dict[int, Any] | None = None,
+        *,
+        python_prolog: Any = None,
+        python_prolog_hash: Any = None,
+        python_epilog: Any = "",
+        python_epilog_hash: Any = None,
+        hash_full_python_code: bool = False,
+        sort_config: bool = True,
+        pprint_kwargs: dict[str, Any] | None = None,
+        black_formatting: bool = True,
+    ) -> None:
+        if python_prolog_hash is None:
+            python_prolog_hash = _full_text(python_prolog, _PROLOG) if hash_full_python_code else python_prolog
+        if python_epilog_hash is None:
+            python_epilog_hash = _full_text(python_epilog, _EPILOG) if hash_full_python_code else python_epilog
+        self.config = config
+        self.post_config = {} if post_config is None else post_config
+        self.staged_network_dict = staged_network_dict
+        self.python_prolog, self.python_prolog_hash = python_prolog, python_prolog_hash
+        self.python_epilog, self.python_epilog_hash = python_epilog, python_epilog_hash
+        self.hash_full_python_code = hash_full_python_code
+        self.sort_config = sort_config
+        self.pprint_kwargs = {"sort_dicts": sort_config} | (pprint_kwargs or {})
+        self.black_formatting = black_formatting
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.post_config.get(key, self.config.get(key, default))
+
+    def update(self, other: ReturnnConfig) -> None:
+        """Take over the other's settings and options, and append its prolog and epilog to these."""
+        for name in ("config", "post_config", "pprint_kwargs"):
+            getattr(self, name).update(getattr(other, name))
+        for name in ("python_prolog", "python_prolog_hash", "python_epilog", "python_epilog_hash"):
+            setattr(self, name, _joined(getattr(self, name), getattr(other, name)))
+        if other.staged_network_dict is not None:
+            self.staged_network_dict = other.staged_network_dict
+        self.sort_config, self.black_formatting = other.sort_config, other.black_formatting
+        self.check_consistency()
+
+    def check_consistency(self) -> None:
+        for key in self.config:
+            if key in self.post_config:
+                raise refusal(_CONFIG.item(key), "this key is also in post_config, or set by the job. Keep only one.")
+        if self.config.get("log_verbosity") is not None:
+            raise refusal(_CONFIG.item("log_verbosity"), "this must not be hashed. Pass it to the job.")
+        if self.staged_network_dict and "network" in self.config:
+            raise refusal(_CONFIG.item("network"), "staged_network_dict defines the network too. Keep only one.")
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the file, whole or not at all. Delayed values must be available by now."""
+        text = self._serialize()
+        with atomic_path(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+    def _serialize(self) -> str:
+        _require_runnable(self)
+        return f"#!rnn.py\n\n{self._script(dry=False).text()}"
+
+    def _script(self, *, dry: bool) -> Script:
+        entries = [
+            (key, value, where.item(key))
+            for where, settings in ((_CONFIG, self.config), (_POST_CONFIG, self.post_config))
+            for key, value in settings.items()
+        ]
+        for key, _, where in entries:
+            if not isinstance(key, str):
+                raise refusal(where, "the name of a setting must be a string.")
+        if self.sort_config:
+            entries.sort(key=lambda entry: entry[0])
+        script = Script([returnn_rule], dry=dry)
+        script.add_code(self.python_prolog, _PROLOG)
+        script.add_settings(entries, sort_dicts=self.pprint_kwargs.get("sort_dicts", self.sort_config))
+        script.add_code(self.python_epilog, _EPILOG)
+        return script
+
+    def _sis_hash(self) -> bytes:
+        # Every job hashes its arguments at the recipe's line, which makes this the place to refuse a value.
+        self._script(dry=True)
+        parts = [
+            ("returnn_config", self.config, _CONFIG),
+            ("python_prolog_hash", self.python_prolog_hash, _PROLOG),
+            ("python_epilog_hash", self.python_epilog_hash, _EPILOG),
+        ]
+        for name, code, _ in parts[1:]:
+            require_storable(code, KeyPath(name))
+        if self.staged_network_dict:
+            parts.append(("returnn_networks", self.staged_network_dict, KeyPath("staged_network_dict")))
+        try:
+            return sis_hash_helper({name: value for name, value, _ in parts})
+        except Exception:
+            for _, value, where in parts:
+                require_hashable(value, where)
+            raise
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} with {', '.join(sorted(map(str, self.config))) or 'no settings'}>"
+
+
+ReturnnConfigV2 = ReturnnConfig
+
+
+class WriteReturnnConfigJob(Job):
+    """Writes a config to ``out_returnn_config_file``."""
+
+    def __init__(self, returnn_config: ReturnnConfig) -> None:
+        self.returnn_config = editable_copy(returnn_config)
+        self.out_returnn_config_file = self.output_path("returnn.config")
+
+    def tasks(self) -> Iterator[Task]:
+        yield Task("run", resume="run", mini_task=True)
+
+    def run(self) -> None:
+        self.returnn_config.write(self.out_returnn_config_file.get_path())
+
+
+def editable_copy(config: Any) -> ReturnnConfig:
+    """A copy, for a job, with dicts of its own. i6_core's two config classes become ours, which hash alike."""
+    if not all(hasattr(config, name) for name in ("config", "post_config", "python_prolog_hash", "write")):
+        raise TypeError(f"returnn_config must be a ReturnnConfig, not a {type(config).__name__}.")
+    result: ReturnnConfig = copy.copy(config)
+    if type(config).__module__.endswith("i6_core.returnn.config"):
+        result = ReturnnConfig({})
+        vars(result).update({name: getattr(config, name) for name in vars(result)})
+    result.config, result.post_config = dict(config.config), dict(config.post_config or {})
+    _require_runnable(result)
+    return result
+
+
+def warn_of_unhashed_settings(config: ReturnnConfig) -> None:
+    harmless = _ONLY_SPEED_IN_FORWARD if config.get("task") == "forward" else ()
+    for key in _CHANGES_RESULTS:
+        if key in config.post_config and key not in harmless:
+            logging.getLogger(__name__).warning(
+                "%s changes results but is not hashed, so editing it will not rerun the job. Move it to config.",
+                _POST_CONFIG.item(key),
+            )
+
+
+def _require_runnable(config: ReturnnConfig) -> None:
+    config.check_consistency()
+    if config.staged_network_dict:
+        raise refusal(
+            KeyPath("staged_network_dict"), "staged networks need TensorFlow, which is not supported. Use get_model."
+        )
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if first is None or first == "":
+        return second
+    if second is None or second == "":
+        return first
+    return f"{first}\n{second}" if isinstance(first, str) and isinstance(second, str) else [first, second]
+
+
+def _full_text(code: Any, where: KeyPath) -> str:
+    """What ``hash_full_python_code`` hashes. It must stay i6_core's text, however the file comes to be laid out."""
+    if code is None or isinstance(code, str):
+        return code or ""
+    if isinstance(code, list | tuple | dict):
+        parts = code.items() if isinstance(code, dict) else enumerate(code)
+        return "\n".join(_full_text(part, where.item(key)) for key, part in parts)
+    if inspect.isfunction(code) or inspect.isclass(code):
+        return snippets.source_of(code, where)
+    kind = "a delayed value has no text yet" if isinstance(code, DelayedBase) else "this is not code"
+    raise refusal(where, f"hash_full_python_code takes strings, functions and classes, and {kind}.")

@@ -1,0 +1,84 @@
+"""How RETURNN's objects are written into a config. They are known by name, since they may be the originals'."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from serialization import tree
+from serialization.converter import Converter, Handler
+from serialization.errors import KeyPath, refusal
+from serialization.tree import Atom, Chain, Imported, Node
+
+_DIM = Imported("returnn.tensor", "Dim")
+_DIM_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floordiv_right": "//", "truediv_right": "//"}
+_DIM_METHODS = {"truediv_left": "div_left", "ceildiv_left": "ceildiv_left", "ceildiv_right": "ceildiv_right"}
+
+
+def returnn_rule(cls: type) -> Handler | None:
+    if any(ancestor.__name__ == "PtCheckpoint" for ancestor in cls.__mro__):
+        return _checkpoint
+    if cls.__module__.partition(".")[0] in ("returnn", "returnn_runtime"):
+        return {"Dim": _dim, "CachedFile": _cached_file}.get(cls.__name__)
+    return None
+
+
+def _checkpoint(checkpoint: Any, converter: Converter, where: KeyPath) -> Node:
+    return converter.convert(checkpoint.path, where.attribute("path"))
+
+
+def _cached_file(file: Any, converter: Converter, where: KeyPath) -> Node:
+    filename = converter.convert(file.filename, where.attribute("filename"))
+    return tree.call(Imported("returnn.util.file_cache", "CachedFile"), [filename])
+
+
+def _dim(dim: Any, converter: Converter, where: KeyPath) -> Node:
+    if _kind(dim) == "batch":
+        return Imported("returnn.tensor", "batch_dim")
+    if getattr(dim, "special", False) and dim.name == "single-step":
+        return Imported("returnn.tensor", "single_step_dim")
+    base = dim.get_same_base() if hasattr(dim, "get_same_base") else dim
+    label = re.sub(r"\W+", "_", base.name or "unnamed").strip("_").lower()[:40].removesuffix("_dim")
+    node = converter.shared(base, f"{label}_dim", lambda: _dim_definition(base, converter, where))
+    if priority := getattr(dim, "match_priority", 0):
+        return tree.call(tree.attribute(node, "copy"), keywords={"match_priority": Atom(repr(priority))})
+    return node
+
+
+def _dim_definition(dim: Any, converter: Converter, where: KeyPath) -> Node:
+    operation = getattr(dim, "derived_from_op", None)
+    if operation and operation.kind != "constant":
+        return _derived_dim(operation, converter, where)
+    if getattr(dim, "vocab", None) is not None:
+        raise refusal(where, 'a Dim cannot bring its vocabulary along. Put that under "vocab" in extern_data.')
+    if getattr(getattr(dim, "dyn_size_ext", None), "raw_tensor", None) is not None:
+        raise refusal(where, "this Dim holds the lengths of a batch. Use Dim(None, name=...).")
+    keywords: dict[str, Node] = {} if dim.name is None else {"name": converter.convert(dim.name, where)}
+    if kind := _kind(dim):
+        keywords["kind"] = tree.attribute(_DIM, f"Types.{kind.capitalize()}")
+    if getattr(dim, "capacity", None) not in (None, dim.dimension):
+        keywords["capacity"] = converter.convert(dim.capacity, where)
+    return tree.call(_DIM, [converter.convert(dim.dimension, where)], keywords)
+
+
+def _derived_dim(operation: Any, converter: Converter, where: KeyPath) -> Node:
+    if operation.kind not in _DIM_OPERATORS | _DIM_METHODS:
+        raise refusal(where, f"a Dim made by the operation {operation.kind!r} cannot be written. Use a plain one.")
+    result, *others = (_operand(dim, converter, where) for dim in operation.inputs)
+    for other in others:
+        if operation.kind in _DIM_METHODS:
+            result = tree.call(tree.attribute(result, _DIM_METHODS[operation.kind]), [other])
+        else:
+            result = Chain([Atom("("), result, Atom(f" {_DIM_OPERATORS[operation.kind]} "), other, Atom(")")])
+    return result
+
+
+def _operand(dim: Any, converter: Converter, where: KeyPath) -> Node:
+    operation = getattr(dim, "derived_from_op", None)
+    if operation and operation.kind == "constant":
+        return Atom(repr(dim.dimension))
+    return converter.convert(dim, where)
+
+
+def _kind(dim: Any) -> str | None:
+    return getattr(dim.kind, "name", None)

@@ -1,0 +1,60 @@
+"""Answer questions about a learning-rate file: how far is the training, and which epoch is best?"""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from typing import NamedTuple
+
+from returnn_runtime.formats.learning_rates import read_learning_rates
+
+
+class Progress(NamedTuple):
+    """The last epoch with scores, and the latest telling score as text."""
+
+    epoch: int
+    score: str | None
+
+
+def read_curves(path: str) -> dict[str, dict[int, float]]:
+    """Each score by epoch."""
+    curves: dict[str, dict[int, float]] = {}
+    for epoch, data in read_learning_rates(path).items():
+        for key, score in data.scores.items():
+            curves.setdefault(key, {})[epoch] = score
+    return dict(sorted(curves.items()))
+
+
+def ranked_epoch(path: str, key: str, index: int) -> int:
+    """The epoch at ``index`` when sorted by score, lowest first and ties to the earlier. NaN has no rank."""
+    curves = read_curves(path)
+    if key not in curves:
+        raise KeyError(f"{path} has no score {key}. Choose one of: {', '.join(curves) or '(it has none)'}.")
+    ranking = sorted((score, epoch) for epoch, score in curves[key].items() if not math.isnan(score))
+    if not ranking:
+        raise ValueError(f"{key} is NaN in every epoch of {path}: the training diverged, so no epoch is best.")
+    if not -len(ranking) <= index < len(ranking):
+        raise IndexError(f"index={index} is out of range: {len(ranking)} epochs of {path} have a score {key}.")
+    return ranking[index][1]
+
+
+def progress(path: str, preferred_key: str | None) -> Progress | None:
+    """None if the file cannot be read just now. Costs one ``stat`` while it stays as it is."""
+    try:
+        status = os.stat(path)
+        return _progress(path, preferred_key, (status.st_mtime_ns, status.st_size, status.st_ino))
+    except OSError:
+        return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _progress(path: str, preferred_key: str | None, _version: object) -> Progress | None:
+    try:
+        curves = read_curves(path)
+    except ValueError:
+        return None
+    if not curves:
+        return Progress(0, None)
+    key = min(curves, key=lambda key: (key != preferred_key, not key.startswith("dev_"), "grad_norm" in key, key))
+    return Progress(max(map(max, curves.values())), f"{key} {curves[key][max(curves[key])]:.3g}")
