@@ -5,7 +5,11 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # Set by the `merope` command, so that its child processes decide as it did.
 CLAIM_VARIABLE = "MEROPE_IS_SISYPHUS"
@@ -29,14 +33,25 @@ def find_fallback(name: str) -> ModuleSpec | None:
 def claim_sisyphus() -> None:
     """Make `sisyphus` mean Merope's manager here and in child processes, whatever else is installed."""
     os.environ[CLAIM_VARIABLE] = "1"
-    spec = _bundled("sisyphus")
-    assert spec is not None and spec.loader is not None
-    present = sys.modules.get("sisyphus")
-    if present is None:
-        sys.modules["sisyphus"] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    elif present.__file__ != spec.origin:
-        raise ImportError(f"Another Sisyphus is already imported from {present.__file__}. Start Merope in a new process.")
+    # `merope.pth` would do, but it is not read under `python -S` or after `pip install --target`.
+    if _OwnSisyphus not in sys.meta_path:
+        sys.meta_path.insert(0, _OwnSisyphus)
+
+
+def known_as(module: str) -> Callable[[T], T]:
+    """Give a class Sisyphus's module name, which enters hashes and pickles."""
+
+    def rename(cls: T) -> T:
+        cls.__module__ = module
+        return cls
+
+    return rename
+
+
+class _OwnSisyphus:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return _bundled(name) if name == "sisyphus" else None
 
 
 def _bundled(name: str) -> ModuleSpec | None:

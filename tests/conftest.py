@@ -1,10 +1,12 @@
-"""Fixtures for all tests: the original projects, which serve as oracles."""
+"""Fixtures for all tests: a workspace each, and the original projects, which serve as oracles."""
 
 import os
 import sys
 from pathlib import Path
 
 import pytest
+
+from merope import open_workspace
 
 
 def checkout(variable):
@@ -30,3 +32,10 @@ def real_returnn():
     if not (peers / "returnn").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("real RETURNN is not installed; `make test` installs it")
     return peers
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path):
+    """Each test has its own setup directory, settings and jobs."""
+    with open_workspace(tmp_path) as workspace:
+        yield workspace

@@ -1,0 +1,3 @@
+from merope.job import Job
+
+__all__ = ["Job"]

@@ -1,0 +1,3 @@
+from merope.paths import AbstractPath, NoBackup, Path, Variable, VariableNotSet
+
+__all__ = ["AbstractPath", "NoBackup", "Path", "Variable", "VariableNotSet"]

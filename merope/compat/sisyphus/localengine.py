@@ -1,0 +1,3 @@
+from merope.engines import LocalEngine
+
+__all__ = ["LocalEngine"]

@@ -1,0 +1,3 @@
+from merope.task import Task
+
+__all__ = ["Task"]

@@ -1,0 +1,1 @@
+from merope.toolkit import *  # noqa: F403

@@ -1,0 +1,6 @@
+"""Engines start workers. What to start, and what to do when one ends, is decided elsewhere."""
+
+from merope.engines.base import Engine, EngineSelector
+from merope.engines.local import LocalEngine
+
+__all__ = ["Engine", "EngineSelector", "LocalEngine"]

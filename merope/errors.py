@@ -1,0 +1,30 @@
+"""Errors as users see them."""
+
+from __future__ import annotations
+
+import os
+import traceback
+
+_OWN_CODE = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
+
+
+class SetupError(Exception):
+    """Something the user can put right. The message says what, where and how, so no traceback is shown."""
+
+
+def summarize(error: BaseException) -> str:
+    """The exception's type, message and notes."""
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback without Merope's frames, so that it ends at the user's line. Whole if none is the user's."""
+    shown = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in shown.stack if not _is_machinery(frame.filename)]
+    if frames or isinstance(error, SyntaxError):
+        shown.stack = traceback.StackSummary.from_list(frames)
+    return "".join(shown.format()).rstrip()
+
+
+def _is_machinery(filename: str) -> bool:
+    return filename.startswith(_OWN_CODE) or filename.endswith(("/importlib/__init__.py", "/contextlib.py"))

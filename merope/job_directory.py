@@ -1,0 +1,114 @@
+"""Where things are in `work/<job id>/`. The layout is Sisyphus's, so that either manager can continue the other."""
+
+from __future__ import annotations
+
+import os
+import pprint
+from dataclasses import dataclass
+from typing import Any
+
+from merope import files
+from merope.literals import parse_literal
+
+
+@dataclass(frozen=True)
+class JobDirectory:
+    work_dir: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return os.path.join(self.work_dir, self.name)
+
+    @property
+    def records(self) -> str:
+        """Merope's own files on this job. They lie outside its directory, which Sisyphus's clean-up archives."""
+        return os.path.join(self.work_dir, ".merope", "jobs", self.name)
+
+    def __truediv__(self, name: str) -> str:
+        return os.path.join(self.work_dir, self.name, name)
+
+    def is_finished(self) -> bool:
+        return os.path.isfile(self / "finished") or os.path.isfile(self / "finished.tar.gz")
+
+    def mark_finished(self) -> None:
+        files.replace(self / "finished", "")
+
+    def is_held(self) -> bool:
+        return os.path.exists(self / "hold")
+
+    def started_tasks(self) -> list[TaskFiles]:
+        """Each task id that has a log or an error marker."""
+        parts = {tuple(name.split(".")[1:]) for name in os.listdir(self.path) if name.startswith(("log.", "error."))}
+        return [
+            TaskFiles(self, part[0], int(part[1])) for part in sorted(parts) if len(part) == 2 and part[1].isdigit()
+        ]
+
+
+@dataclass(frozen=True)
+class TaskFiles:
+    """The files of one task id, which is the work of one worker."""
+
+    job: JobDirectory
+    name: str
+    number: int
+
+    @property
+    def log(self) -> str:
+        return self._file("log")
+
+    @property
+    def engine_log(self) -> str:
+        return self.job / f"engine/{self.name}.{self.number}.log"
+
+    @property
+    def submit_log(self) -> str:
+        return self.job / f"submit_log.{self.name}"
+
+    def is_started(self) -> bool:
+        return os.path.exists(self.log)
+
+    def is_finished(self) -> bool:
+        return os.path.exists(self._file("finished"))
+
+    def mark_finished(self) -> None:
+        files.replace(self._file("finished"), "")
+
+    def has_failed(self) -> bool:
+        return os.path.exists(self._file("error"))
+
+    def mark_failed(self, reason: str) -> None:
+        files.replace(self._file("error"), reason + "\n")
+        files.remove(self._file("finished"))
+
+    def failure(self) -> str:
+        """Why it failed. Sisyphus leaves the marker empty; then the end of the log has to tell."""
+        return files.tail(self._file("error"), 30) or files.tail(self.log, 10) or "It failed and left no message."
+
+    def earlier_failures(self) -> int:
+        count = 0
+        while os.path.exists(self._error_log(count + 1)):
+            count += 1
+        return count
+
+    def begin_next_try(self) -> None:
+        """Turn the failure into an earlier one."""
+        # Tries are counted by these files, so the marker stands in for a log that was never opened.
+        files.set_aside(self.log if self.is_started() else self._file("error"), self._error_log)
+        files.remove(self._file("error"))
+
+    def usage(self) -> dict[str, Any]:
+        try:
+            with open(self._file("usage"), encoding="utf-8") as file:
+                return dict(parse_literal(file.read()))
+        except (FileNotFoundError, ValueError):
+            return {}  # Sisyphus writes it in place, so a kill can leave it cut short
+
+    def write_usage(self, usage: dict[str, Any]) -> None:
+        files.replace(self._file("usage"), pprint.pformat(usage) + "\n")
+
+    def _file(self, kind: str) -> str:
+        return self.job / f"{kind}.{self.name}.{self.number}"
+
+    def _error_log(self, number: int) -> str:
+        return f"{self.log}.error.{number:02}"
