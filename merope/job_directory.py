@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import pprint
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from merope import files
 from merope.literals import parse_literal
+
+_TRACE_OF_WORKER = re.compile(r"(?:log\.|error\.|engine/)(\w+)\.(\d+)(?:\.log)?")
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,10 @@ class JobDirectory:
         return os.path.exists(self / "hold")
 
     def started_tasks(self) -> list[TaskFiles]:
-        """Each task id that has a log or an error marker."""
-        parts = {tuple(name.split(".")[1:]) for name in os.listdir(self.path) if name.startswith(("log.", "error."))}
-        return [
-            TaskFiles(self, part[0], int(part[1])) for part in sorted(parts) if len(part) == 2 and part[1].isdigit()
-        ]
+        """Each task id for which a worker was started."""
+        names = glob.glob("*", root_dir=self.path) + glob.glob("engine/*", root_dir=self.path)
+        found = {(match[1], int(match[2])) for name in names if (match := _TRACE_OF_WORKER.fullmatch(name))}
+        return [TaskFiles(self, name, number) for name, number in sorted(found)]
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,15 @@ class TaskFiles:
         """Turn the failure into an earlier one."""
         # Tries are counted by these files, so the marker stands in for a log that was never opened.
         files.set_aside(self.log if self.is_started() else self._file("error"), self._error_log)
+        files.remove(self._file("error"))
+
+    def forget_attempts(self) -> None:
+        """Set aside all that counts against the task's tries and retries."""
+        logs = [self._error_log(number + 1) for number in range(self.earlier_failures())]
+        for path in filter(os.path.exists, [*logs, self.log]):
+            files.set_aside(path, lambda number: f"{self.log}.old.{number:02}")
+        if os.path.exists(self.submit_log):
+            files.set_aside(self.submit_log, lambda number: f"{self.submit_log}.old.{number:02}")
         files.remove(self._file("error"))
 
     def usage(self) -> dict[str, Any]:

@@ -20,15 +20,6 @@ log = logging.getLogger(__name__)
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
 
-# Sisyphus's settings that have no effect here. Naming them keeps them from being taken for misspellings.
-_WITHOUT_EFFECT = (
-    "CACHE_FINISHED_RESULTS",
-    "JOB_AUTO_CLEANUP",
-    "JOB_CLEAN",
-    "PRINT_",
-    "WAIT_PERIOD_",
-)
-
 
 @dataclass(kw_only=True, eq=False)
 class Settings:
@@ -100,8 +91,8 @@ class Settings:
         import difflib
 
         known = [setting.name for setting in fields(self)]
-        for key in vars(self):
-            if key not in known and not key.startswith(("_", *_WITHOUT_EFFECT)):
+        for key, value in vars(self).items():
+            if key not in known and (key.isupper() or callable(value)):
                 for near in difflib.get_close_matches(key, known, n=1, cutoff=0.88):
                     log.warning("The setting %s means nothing to Merope. Did you mean %s?", key, near)
 

@@ -1,0 +1,5 @@
+import sys
+
+from merope.cli import main
+
+sys.exit(main())

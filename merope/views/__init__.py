@@ -1,0 +1,1 @@
+"""What `merope run` shows."""

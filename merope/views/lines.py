@@ -1,0 +1,48 @@
+"""Progress as plain lines, for a log file or a pipe."""
+
+from __future__ import annotations
+
+import time
+
+from merope.dispatcher import Worker
+from merope.job import Job, label
+from merope.manager import Progress
+from merope.problems import Problem
+from merope.views.text import own_progress, printable
+
+_LOOK_SECONDS = 2
+
+
+class LineView:
+    def __init__(self) -> None:
+        self._last_info: dict[Job, str] = {}
+        self._next_look = 0.0
+
+    def started(self, worker: Worker) -> None:
+        resumed = worker.unit.files.is_started() and worker.attempt.number > 1
+        event = "adopted" if worker.adopted else "resumed" if resumed else "started"
+        self.event(event, f"{label(worker.unit.job)} ({worker.unit.name})")
+
+    def finished(self, job: Job) -> None:
+        self._last_info.pop(job, None)
+        self.event("finished", label(job))
+
+    def failed(self, problem: Problem) -> None:
+        headline = problem.cause.partition("\n")[0]
+        self.event("FAILED", f"{problem.subject}: {headline}")
+
+    def update(self, progress: Progress) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        for job in dict.fromkeys(worker.unit.job for worker in progress.workers):
+            info, _ = own_progress(job)
+            if info and info != self._last_info.get(job):
+                self._last_info[job] = info
+                self.event("running", f"{label(job)}: {info}")
+
+    def event(self, kind: str, text: str) -> None:
+        print(f"{time.strftime('%H:%M:%S')}  {kind:<8}  {printable(text)}", flush=True)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,10 @@
+"""Where this setup's jobs run. Both `merope` and Sisyphus's `sis` read this file."""
+
+import os
+
+
+def engine():
+    from sisyphus.localengine import LocalEngine
+
+    # As many tasks at once as there are cores. To train on a GPU, add: gpus=1, available_gpus="0"
+    return LocalEngine(cpus=os.cpu_count())
