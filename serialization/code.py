@@ -163,14 +163,6 @@ sys.setrecursionlimit(1_000_000)
 """
 )
 
-PythonCacheManagerFunctionNonhashedCode = NonhashedCode(
-    '''\
-def cf(filename):
-    """A copy of the file on the local disk."""
-    from returnn.util.file_cache import get_instance
-
-    return get_instance().get_file(filename)
-'''
-)
+PythonCacheManagerFunctionNonhashedCode = NonhashedCode("from returnn.util.basic import cf\n")
 
 PythonModelineNonhashedCode = NonhashedCode("# -*- mode: python; tab-width: 4 -*-\n")

@@ -11,8 +11,16 @@ from serialization.errors import KeyPath, refusal
 from serialization.tree import Atom, Chain, Imported, Node
 
 _DIM = Imported("returnn.tensor", "Dim")
-_DIM_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floordiv_right": "//", "truediv_right": "//"}
-_DIM_METHODS = {"truediv_left": "div_left", "ceildiv_left": "ceildiv_left", "ceildiv_right": "ceildiv_right"}
+_DIM_OPERATIONS: dict[str | None, str] = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "floordiv_right": "//",
+    "truediv_right": "//",
+    "truediv_left": "div_left",
+    "ceildiv_left": "ceildiv_left",
+    "ceildiv_right": "ceildiv_right",
+}
 
 
 def returnn_rule(cls: type) -> Handler | None:
@@ -46,9 +54,8 @@ def _dim(dim: Any, converter: Converter, where: KeyPath) -> Node:
 
 
 def _dim_definition(dim: Any, converter: Converter, where: KeyPath) -> Node:
-    operation = getattr(dim, "derived_from_op", None)
-    if operation and operation.kind != "constant":
-        return _derived_dim(operation, converter, where)
+    if formula := _formula(dim):
+        return _derived_dim(*formula, converter, where)
     if getattr(dim, "vocab", None) is not None:
         raise refusal(where, 'a Dim cannot bring its vocabulary along. Put that under "vocab" in extern_data.')
     if getattr(getattr(dim, "dyn_size_ext", None), "raw_tensor", None) is not None:
@@ -61,23 +68,31 @@ def _dim_definition(dim: Any, converter: Converter, where: KeyPath) -> Node:
     return tree.call(_DIM, [converter.convert(dim.dimension, where)], keywords)
 
 
-def _derived_dim(operation: Any, converter: Converter, where: KeyPath) -> Node:
-    if operation.kind not in _DIM_OPERATORS | _DIM_METHODS:
-        raise refusal(where, f"a Dim made by the operation {operation.kind!r} cannot be written. Use a plain one.")
-    result, *others = (_operand(dim, converter, where) for dim in operation.inputs)
+def _formula(dim: Any) -> tuple[str, list[Any]] | None:
+    """The operator or method that a derived Dim came from, and its operands."""
+    if bundled := getattr(dim, "_formula", None):
+        left, symbol, right = bundled
+        return symbol, [left, right]
+    if _operation(dim) in (None, "constant"):
+        return None
+    operands = [side.dimension if _operation(side) == "constant" else side for side in dim.derived_from_op.inputs]
+    return _DIM_OPERATIONS.get(_operation(dim), ""), operands
+
+
+def _derived_dim(operation: str, operands: list[Any], converter: Converter, where: KeyPath) -> Node:
+    if not operation:
+        raise refusal(where, "the arithmetic that made this Dim cannot be written. Use a plain Dim.")
+    result, *others = (converter.convert(operand, where) for operand in operands)
     for other in others:
-        if operation.kind in _DIM_METHODS:
-            result = tree.call(tree.attribute(result, _DIM_METHODS[operation.kind]), [other])
+        if operation.isidentifier():
+            result = tree.call(tree.attribute(result, operation), [other])
         else:
-            result = Chain([Atom("("), result, Atom(f" {_DIM_OPERATORS[operation.kind]} "), other, Atom(")")])
+            result = Chain([Atom("("), result, Atom(f" {operation} "), other, Atom(")")])
     return result
 
 
-def _operand(dim: Any, converter: Converter, where: KeyPath) -> Node:
-    operation = getattr(dim, "derived_from_op", None)
-    if operation and operation.kind == "constant":
-        return Atom(repr(dim.dimension))
-    return converter.convert(dim, where)
+def _operation(dim: Any) -> str | None:
+    return getattr(getattr(dim, "derived_from_op", None), "kind", None)
 
 
 def _kind(dim: Any) -> str | None:

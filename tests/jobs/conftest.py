@@ -1,0 +1,48 @@
+"""Runs a job's tasks in the test's process, as a worker would."""
+
+import contextlib
+import os
+import pickle
+import textwrap
+
+import pytest
+
+from sisyphus import tk
+
+
+@pytest.fixture
+def run_tasks():
+    def run(job, *names):
+        work = job._sis_path("work", abspath=True)
+        for folder in (work, job._sis_path("output", abspath=True), *job._sis_output_dirs):
+            os.makedirs(folder, exist_ok=True)
+        with contextlib.chdir(work):
+            for name in names or [task.name() for task in job.tasks()]:
+                getattr(pickle.loads(pickle.dumps(job)), name)()
+
+    return run
+
+
+@pytest.fixture
+def scripted_root(tmp_path):
+    """A `returnn_root` whose rnn.py loads the config and then does as told: for endings that are hard to provoke."""
+
+    def make(code):
+        root = tmp_path / "it's $a root"
+        root.mkdir(exist_ok=True)
+        (root / "rnn.py").write_text(f"import os, sys\nexec(open(sys.argv[1]).read())\n{textwrap.dedent(code)}")
+        return tk.Path(str(root))
+
+    return make
+
+
+@pytest.fixture
+def score_file(tmp_path):
+    def make(epochs, path=tmp_path / "learning_rates"):
+        entries = (f"{n}: EpochData(learningRate=0.1, error={error})" for n, error in enumerate(epochs, 1))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w") as file:
+            file.write(f"{{{', '.join(entries)}}}")
+        return tk.Path(str(path))
+
+    return make

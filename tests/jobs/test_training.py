@@ -1,0 +1,171 @@
+"""The training job: its identity, its progress, and every way in which the runtime can end."""
+
+import copy
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jobs.returnn import ReturnnConfig, ReturnnError, ReturnnTrainingJob
+from jobs.returnn.process import last_error
+from sisyphus import gs, tk
+from sisyphus.engine import EngineSelector
+from sisyphus.localengine import LocalEngine
+
+SCORES = """
+open(learning_rate_file, "w").write("{1: EpochData(learningRate=0.1, error={'dev_loss_ce': 1.0})}")
+"""
+CHECKPOINTS = """
+for epoch in range(1, num_epochs + 1):
+    open(f"{model}.{epoch:03d}.pt", "w").close()
+"""
+
+
+def training(settings=None, post_config=None, **options):
+    return ReturnnTrainingJob(ReturnnConfig({"backend": "torch", **(settings or {})}, post_config), **options)
+
+
+def test_a_run_leaves_scores_plots_and_a_script(run_tasks, scripted_root, capfd):
+    root = scripted_root(f"{SCORES}{CHECKPOINTS}print('threads:', os.environ['OMP_NUM_THREADS'], 'é')")
+    job = training(num_epochs=2, cpu_rqmt=3, returnn_root=root)
+    run_tasks(job)
+    assert "threads: 3 é" in capfd.readouterr().out
+    assert all(checkpoint.exists() for checkpoint in job.out_checkpoints.values())
+    assert "dev_loss_ce" in Path(job.out_learning_rates).read_text()
+    assert all(Path(plot).read_bytes().startswith(b"\x89PNG") for plot in (job.out_plot_se, job.out_plot_lr))
+    by_hand = subprocess.run(["./rnn.sh"], cwd=job._sis_path("work", abspath=True), capture_output=True, text=True)
+    assert by_hand.stdout == "threads: 3 é\n"
+
+
+def test_the_jobs_settings_reach_the_file_but_not_the_users_config(run_tasks):
+    config = ReturnnConfig({"backend": "torch"}, {"cleanup_old_models": {"keep_last_n": 1}})
+    before = copy.deepcopy(vars(config))
+    job = ReturnnTrainingJob(config, num_epochs=5, save_interval=2, keep_epochs={5, 2}, device="cpu")
+    run_tasks(job, "create_files")
+    settings = runpy.run_path(job.out_returnn_config_file.get_path())
+    assert vars(config) == before
+    assert list(job.out_checkpoints) == [2, 5]
+    assert settings["cleanup_old_models"] == {"keep_last_n": 1, "keep": [2, 5]}
+    assert f"{settings['model']}.005.pt" == str(job.out_checkpoints[5])
+    assert (settings["num_epochs"], settings["device"], settings["use_train_proc_manager"]) == (5, "cpu", True)
+
+
+def test_the_user_can_turn_restarts_off():
+    assert training({"use_train_proc_manager": False}).returnn_config.get("use_train_proc_manager") is False
+    assert training(None, {"use_train_proc_manager": False}).returnn_config.get("use_train_proc_manager") is False
+
+
+def test_settings_choose_the_runtime_outside_the_hash(run_tasks, scripted_root, workspace):
+    bundled = training()
+    workspace.jobs.clear()
+    gs.RETURNN_ROOT = os.path.relpath(scripted_root("sys.exit('the setting')"), gs.BASE_DIR)
+    gs.RETURNN_PYTHON_EXE = sys.executable
+    assert training().job_id() == bundled.job_id()
+    with pytest.raises(ReturnnError, match=r"^the setting"):
+        run_tasks(training())
+
+
+def test_a_root_without_returnn_is_named(run_tasks, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"neither rnn\.py nor a returnn package"):
+        run_tasks(training(returnn_root=tk.Path(str(tmp_path))), "create_files")
+
+
+@pytest.mark.parametrize(
+    ("engine", "device"),
+    [
+        (lambda: LocalEngine(cpus=2), "cpu"),
+        (lambda: LocalEngine(gpus=1, available_gpus="0"), "gpu"),
+        (lambda: EngineSelector({"short": LocalEngine(), "long": LocalEngine(1, 1, "0")}, "long"), "gpu"),
+        (lambda: EngineSelector({"short": LocalEngine(1, 1, "0"), "long": LocalEngine()}, "long"), "cpu"),
+    ],
+)
+def test_the_device_follows_the_engine(engine, device):
+    gs.engine = engine
+    job = training()
+    assert (job.returnn_config.get("device"), job.rqmt["gpu"]) == (device, device == "gpu")
+
+
+def test_checkpoints_come_early_and_scores_at_the_end(run_tasks):
+    job = training(num_epochs=2)
+    run_tasks(job, "create_files")
+    first, second = (checkpoint.path for checkpoint in job.out_checkpoints.values())
+    Path(first).touch()
+    Path(job.out_learning_rates).touch()
+    assert [path.available() for path in (first, second, job.out_learning_rates)] == [True, False, False]
+
+
+def test_progress(score_file):
+    job = training(num_epochs=8)
+    path = Path(job._sis_path("work", abspath=True), "learning_rates")
+    assert (job.info(), job.completed_fraction()) == (None, None)
+    score_file([{":meta:device": "cpu"}, {}], path)
+    assert (job.info(), job.completed_fraction()) == ("epoch 0/8", 0)
+    score_file([{"train_loss_ctc": 2, "dev_loss_ctc": 0.41234}, {"train_loss_ctc": 1}, {}], path)
+    assert (job.info(), job.completed_fraction()) == ("epoch 2/8, dev_loss_ctc 0.412", 0.25)
+    path.write_bytes(b"{1: EpochData(\xff\0")
+    assert (job.info(), job.completed_fraction()) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("raise KeyError('letters')", r"^KeyError: 'letters' \(the runtime exited with status 1\)"),
+        (SCORES, r"status 0 but left no .*epoch\.001\.pt"),
+        (CHECKPOINTS, "status 0 but left no .*learning_rates"),
+    ],
+    ids=["exception", "no checkpoint", "no scores"],
+)
+def test_a_failed_run_says_why(run_tasks, scripted_root, code, message):
+    job = training(returnn_root=scripted_root(code))
+    with pytest.raises(ReturnnError, match=message):
+        run_tasks(job)
+    assert not os.path.exists(job.out_learning_rates)
+
+
+@pytest.mark.parametrize("code", ["os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 15)", "sys.exit(137)"])
+def test_a_killed_run_is_an_interruption(run_tasks, scripted_root, code):
+    with pytest.raises(subprocess.CalledProcessError) as caught:
+        run_tasks(training(returnn_root=scripted_root(code)))
+    assert caught.value.returncode == 137
+
+
+def test_the_exception_line_is_found_among_later_output():
+    output = (
+        "Traceback (most recent call last):\n  File 'a'\nOSError: first\n"
+        "\x1b[34mTraceback (most recent call last):\x1b[0m\n  File 'b'\n    locals:\n      Name: 1\n"
+        "[rank0]: \x1b[31mtorch.OutOfMemoryError\x1b[0m: no room\nRETURNN return code: 1\n"
+    )
+    assert last_error(output) == "torch.OutOfMemoryError: no room"
+
+
+def test_an_unhashed_learning_rate_gets_a_warning(caplog):
+    training(None, {"learning_rate": 0.1})
+    assert 'post_config["learning_rate"] changes results' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"settings": {"num_epochs": 3}}, r'config\["num_epochs"\]: the job sets this'),
+        ({"post_config": {"device": "cpu"}}, r'post_config\["device"\]: the job sets this'),
+        ({"settings": {"model": "m"}}, "where checkpoints go"),
+        ({"settings": {"backend": "tensorflow"}}, 'must be "torch"'),
+        ({"device": "cuda"}, "device must be"),
+        ({"num_epochs": 0}, "num_epochs must be"),
+        ({"post_config": {"cleanup_old_models": False}, "keep_epochs": [1]}, "with keep_epochs"),
+        ({"horovod_num_processes": 2}, "bundled runtime trains in one process"),
+        ({"horovod_num_processes": 3, "multi_node_slots": 2, "returnn_root": "r"}, "a multiple of"),
+        ({"horovod_num_processes": 2, "multi_node_slots": 2, "returnn_root": "r"}, "one node only"),
+    ],
+)
+def test_refusals(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        training(**arguments)
+
+
+def test_a_dict_is_no_config():
+    with pytest.raises(TypeError, match="must be a ReturnnConfig, not a dict"):
+        ReturnnTrainingJob({"backend": "torch"})
