@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -11,12 +12,12 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 Curve: TypeAlias = Mapping[int, float]
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#333333")  # colour-blind safe
-_DASHES: dict[str, Any] = {"dev": "-", "train": (0, (4, 2))}
+_DASHES: dict[str, Any] = {"": "-", "dev": "-", "train": (0, (4, 2))}
 _MORE_DASHES: tuple[Any, ...] = ((0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#999999",
@@ -24,6 +25,8 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.12,
+    "figure.constrained_layout.w_pad": 0.12,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -36,7 +39,8 @@ def draw_scores(trainings: Mapping[str, Mapping[str, Curve]], path: str) -> None
     keys = sorted({key for curves in trainings.values() for key in curves})
     measures = sorted({_split(key)[1] for key in keys})
     datasets = sorted({_split(key)[0] for key in keys}, key=lambda name: (name not in _DASHES, name))
-    dashes = {name: _DASHES.get(name, _MORE_DASHES[index % len(_MORE_DASHES)]) for index, name in enumerate(datasets)}
+    spare = itertools.cycle(_MORE_DASHES)
+    dashes = {name: _DASHES.get(name) or next(spare) for name in datasets}
     colours = dict(zip(sorted(trainings), _palette(len(trainings)), strict=True))
     with matplotlib.rc_context(_STYLE):
         figure, panels = _panels(measures or ["no scores"])
@@ -103,8 +107,9 @@ def _save(figure: Figure, path: str) -> None:
     for panel in figure.axes:
         low, high = panel.dataLim.intervaly
         if low > 0 and high > 5 * low:  # else the first epoch flattens all the others
-            panel.set_yscale("log")
-            panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+            ticks = (1, 1.5, 2, 3, 5, 7) if high < 40 * low else (1, 2, 5) if high < 1000 * low else (1,)
+            panel.set(yscale="log", ylabel="log scale")
+            panel.yaxis.set_major_locator(LogLocator(subs=ticks))
             panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            panel.yaxis.set_minor_formatter(NullFormatter())
+            panel.yaxis.set_minor_locator(NullLocator())
     figure.savefig(path, format="png")

@@ -17,12 +17,14 @@ from jobs.returnn.launch import Command
 __all__ = ["ReturnnError"]
 
 INTERRUPTED = 137  # the status that makes a manager resume a task instead of failing it
-_STOPPED_BY_SIGNAL = (128 + signal.SIGKILL, 128 + signal.SIGTERM)  # as a shell or a supervisor passes it on
+_STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+# A shell or the bundled supervisor passes a signal on as 128 + n, RETURNN's process manager as -n modulo 256.
+_SIGNAL_BY_STATUS = {status: int(number) for number in _STOP_SIGNALS for status in (128 + number, 256 - number)}
 _POLL_SECONDS = 0.2
-_GRACE_SECONDS = 30
+_GRACE_SECONDS = 40  # longer than the bundled supervisor gives its trainer
 _TAIL_CHARACTERS = 1 << 20
 _DECORATION = re.compile(r"\x1b\[[\d;]*m|^(?:\[(?:rank|default)\d+\]: ?)+", re.MULTILINE)
-_EXCEPTION = re.compile(r"^(?:\w+\.)*_?[A-Z]\w*[a-z]\w*(?:: .*|:?)$", re.MULTILINE)
+_EXCEPTION_LINE = re.compile(r"(?:\w+\.)*(?P<name>_?[A-Z]\w*)(?::.*)?")
 
 
 class ReturnnError(RuntimeError):
@@ -50,20 +52,26 @@ def run_runtime(command: Command, cwd: str | None = None) -> None:
                 process.wait()
             output.pass_on()
     status = process.returncode
-    if status < 0 or status in _STOPPED_BY_SIGNAL:
-        print(f"The runtime was stopped by signal {-status if status < 0 else status - 128}.", flush=True)
+    if number := -status if status < 0 else _SIGNAL_BY_STATUS.get(status):
+        print(f"The runtime was stopped by signal {number}.", flush=True)
         raise subprocess.CalledProcessError(INTERRUPTED, command.arguments)
     if status:
         raise ReturnnError(f"{last_error(output.tail)} (the runtime exited with status {status})")
 
 
 def last_error(output: str) -> str:
-    """The exception line of the last traceback, else the last line."""
-    output = _DECORATION.sub("", output)
-    _, traceback, rest = output.rpartition("Traceback (most recent call last):")
-    if traceback and (match := _EXCEPTION.search(rest)):
-        return match.group().strip()
-    return output.strip().rpartition("\n")[2].strip() or "no output"
+    """The last line that reports an exception, with or without a traceback before it, else the last line."""
+    lines = _DECORATION.sub("", output).strip().splitlines() or ["no output"]
+    found, in_traceback = lines[-1], False
+    for line in lines:
+        if line.startswith("Traceback (most recent call last)"):
+            in_traceback = True
+        elif match := _EXCEPTION_LINE.fullmatch(line):
+            # torchrun's own exception says only that a rank failed.
+            if (in_traceback or match["name"].endswith("Error")) and match["name"] != "ChildFailedError":
+                found = line
+            in_traceback = False
+    return found.strip()
 
 
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:

@@ -85,7 +85,8 @@ class ReturnnTrainingJob(Job):
         saved = [*range(save_interval, num_epochs, save_interval), num_epochs]
         self.num_epochs = num_epochs
         self.keep_epochs = set(saved if keep_epochs is None else keep_epochs)
-        self._promised_epochs = [num_epochs] if keep_epochs is None else sorted(self.keep_epochs.intersection(saved))
+        # Without keep_epochs, a cleanup in the config may delete any checkpoint but the last.
+        self._promised_epochs = sorted({num_epochs, *set(keep_epochs or ()).intersection(saved)})
 
         self.out_returnn_config_file = self.output_path("returnn.config")
         self.out_learning_rates = self.output_path("learning_rates")
@@ -161,8 +162,8 @@ class ReturnnTrainingJob(Job):
 
     def run(self) -> None:
         run_runtime(self._command())
-        expected = [self._score_file(), *(os.fspath(self.out_checkpoints[epoch]) for epoch in self._promised_epochs)]
-        if missing := [path for path in expected if not os.path.exists(path)]:
+        checkpoints = [os.path.join(self.out_model_dir, _checkpoint_name(epoch)) for epoch in self._promised_epochs]
+        if missing := [path for path in (self._score_file(), *checkpoints) if not os.path.exists(path)]:
             raise ReturnnError(
                 f"The runtime exited with status 0 but left no {', '.join(missing)}. Its log says why it stopped."
             )

@@ -40,7 +40,7 @@ MIXED = """
 import sys, types
 # The package's __init__ would pull in RASR's jobs, and Flask with them.
 sys.modules["i6_core.returnn"] = package = types.ModuleType("i6_core.returnn")
-package.__path__ = ["i6_core/returnn"]
+package.__path__, package.__file__ = ["i6_core/returnn"], "i6_core/returnn/__init__.py"
 from i6_core.returnn import training as theirs
 from i6_core.returnn.config import CodeWrapper
 import i6_core.serialization as their_code

@@ -125,20 +125,31 @@ def test_a_failed_run_says_why(run_tasks, scripted_root, code, message):
     assert not os.path.exists(job.out_learning_rates)
 
 
-@pytest.mark.parametrize("code", ["os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 15)", "sys.exit(137)"])
+@pytest.mark.parametrize(
+    "code", ["os.kill(os.getpid(), 9)", "os.kill(os.getpid(), 15)", "sys.exit(143)", "sys.exit(-9)"]
+)
 def test_a_killed_run_is_an_interruption(run_tasks, scripted_root, code):
     with pytest.raises(subprocess.CalledProcessError) as caught:
         run_tasks(training(returnn_root=scripted_root(code)))
     assert caught.value.returncode == 137
 
 
-def test_the_exception_line_is_found_among_later_output():
-    output = (
-        "Traceback (most recent call last):\n  File 'a'\nOSError: first\n"
-        "\x1b[34mTraceback (most recent call last):\x1b[0m\n  File 'b'\n    locals:\n      Name: 1\n"
-        "[rank0]: \x1b[31mtorch.OutOfMemoryError\x1b[0m: no room\nRETURNN return code: 1\n"
-    )
-    assert last_error(output) == "torch.OutOfMemoryError: no room"
+TRACEBACK = "Traceback (most recent call last):\n  File 'a'\n    locals:\n      Name: 1\n"
+
+
+@pytest.mark.parametrize(
+    ("output", "line"),
+    [
+        (f"{TRACEBACK}OSError: first\n{TRACEBACK}lab.Diverged: nan\nNote: return code 1\n", "lab.Diverged: nan"),
+        (f"{TRACEBACK}OSError: first\nConfigError: no such key\nRemove it.\n", "ConfigError: no such key"),
+        (f"[default0]:\x1b[31mKeyError\x1b[0m: 'a'\n{TRACEBACK}torch.ChildFailedError: \n====\n", "KeyError: 'a'"),
+        ("Starting\nThe trainer was killed by SIGSEGV.\n", "The trainer was killed by SIGSEGV."),
+        ("", "no output"),
+    ],
+    ids=["traceback", "no traceback", "torchrun", "no exception", "silence"],
+)
+def test_the_last_error_is_found_in_the_output(output, line):
+    assert last_error(output) == line
 
 
 def test_an_unhashed_learning_rate_gets_a_warning(caplog):
