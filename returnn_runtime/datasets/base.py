@@ -48,6 +48,9 @@ class Dataset(ABC):
     can_sort: ClassVar[bool] = False
     """Whether an epoch can be ordered by length."""
 
+    self_cached_options: ClassVar[frozenset[str]] = frozenset()
+    """Options whose `CachedFile`s the dataset resolves itself, so that its errors can name the originals."""
+
     def __init__(self, *, name: str | None = None, file_cache: FileCache | None = None, **options: Any) -> None:
         self.name = name or type(self).__name__
         self.file_cache = file_cache or FileCache()

@@ -10,7 +10,6 @@ from returnn_runtime.datasets.base import Dataset, Selection
 from returnn_runtime.datasets.factory import init_dataset
 from returnn_runtime.datasets.hdf import HDFDataset
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.file_cache import CachedFile
 from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
 from returnn_runtime.formats.literals import parse_literal, read_lines, read_text
 from returnn_runtime.log import DETAIL, logger
@@ -133,4 +132,4 @@ def _paths_in(entry: Any) -> Iterator[str]:
         for item in entry.values() if isinstance(entry, dict) else entry:
             yield from _paths_in(item)
     else:
-        yield os.fspath(entry.filename if isinstance(entry, CachedFile) else entry)
+        yield os.fspath(entry)

@@ -43,9 +43,8 @@ def init_dataset(
         raise ConfigError(f"{label} ({cls.__name__}): {error}.") from None
     cache = file_cache or configured_file_cache()
     with ExitStack() as holds:
-        # A dataset copies the entries of `files` itself: only when it reads them, and knowing their real names.
-        keep = isinstance(options.get("files"), list | tuple)
-        options = {key: v if keep and key == "files" else localize(v, cache, holds) for key, v in options.items()}
+        for key in options.keys() - cls.self_cached_options:
+            options[key] = localize(options[key], cache, holds)
         dataset = cls(**options, file_cache=cache)
         dataset.resources.enter_context(holds.pop_all())
     return dataset

@@ -78,6 +78,7 @@ class HDFDataset(Dataset):
     """The sequences of `files`. Orderings go by the length of `data`, or else of the first key."""
 
     can_sort = True
+    self_cached_options = frozenset({"files"})
 
     def __init__(
         self,

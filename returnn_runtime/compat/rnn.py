@@ -1,0 +1,13 @@
+"""RETURNN's entry script. It makes this folder usable as a `returnn_root`."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+if __name__ == "__main__":
+    if find_spec("returnn_runtime") is None:  # a Python that has torch, but not Merope
+        sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+    from returnn_runtime.cli import main
+
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The tasks, put together from the runtime's parts."""

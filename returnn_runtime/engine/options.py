@@ -1,0 +1,115 @@
+"""What each task reads from the config. A field's name is its config key."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from returnn_runtime.batching import BatchLimits
+from returnn_runtime.batching.plan import Limit
+from returnn_runtime.config import require
+from returnn_runtime.training.schedule import ScheduleOptions
+from returnn_runtime.training.updater import UpdaterOptions
+
+__all__ = ["DataOptions", "ForwardOptions", "ModelOptions", "StorageOptions", "TrainOptions"]
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StorageOptions:
+    model: str | None = None
+    learning_rate_file: str | None = None
+    num_epochs: int = 5
+    save_interval: int = 1
+    cleanup_old_models: bool | dict[str, Any] = False
+
+    def __post_init__(self) -> None:
+        require(self.num_epochs >= 1, "num_epochs", "at least 1")
+        require(self.save_interval >= 1, "save_interval", "at least 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    get_model: Function
+    storage: StorageOptions
+    device: str | None = None
+    random_seed: int = 42
+    behavior_version: int = 16
+    load: str | None = None
+    load_epoch: int | None = None
+    import_model_train_epoch1: str | None = None
+    load_model_post_hooks: list[Function] = field(default_factory=list)
+    torch_load_weights_only: bool = True
+
+    def __post_init__(self) -> None:
+        require(16 <= self.behavior_version <= 38, "behavior_version", "from 16 to 38")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    extern_data: dict[str, Any]
+    train: Any = None
+    dev: Any = None
+    eval: Any = None
+    batching: str | None = None
+    dataset_random_seed_offset: int = 0
+    batch_size: Limit = -1
+    batch_size_train: Limit = -1
+    batch_size_dev: Limit = -1
+    max_seqs: int | None = None
+    min_seq_length: Limit = None
+    max_seq_length: Limit = None
+
+    @property
+    def random_seed_offset(self) -> int:
+        return int(os.environ.get("RETURNN_RANDOM_SEED_OFFSET", self.dataset_random_seed_offset))
+
+    def limits(self, *, train: bool) -> BatchLimits:
+        own = self.batch_size_train if train else self.batch_size_dev
+        batch_size = self.batch_size if own == -1 else own
+        require(batch_size != -1, "batch_size", "set: the most frames in a batch, or None for no limit")
+        return BatchLimits(
+            batch_size=batch_size,
+            max_seqs=None if self.max_seqs == -1 else self.max_seqs,
+            min_seq_length=self.min_seq_length or None,
+            max_seq_length=self.max_seq_length or None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    train_step: Function
+    model: ModelOptions
+    data: DataOptions
+    schedule: ScheduleOptions
+    updater: UpdaterOptions
+    eval_datasets: dict[str, Any] = field(default_factory=dict)
+    epoch_start: Function | None = None
+    epoch_end: Function | None = None
+    calculate_exp_loss: bool = False
+    stop_on_nonfinite_train_score: bool = True
+
+    def __post_init__(self) -> None:
+        require(self.data.train, "train", "set: the dataset to train on")
+        require(
+            "train" not in self.eval_datasets,
+            "eval_datasets",
+            'without the name "train", whose scores it would replace',
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForwardOptions:
+    forward_step: Function
+    forward_callback: Any
+    model: ModelOptions
+    data: DataOptions
+    forward_data: Any = "eval"
+    model_outputs: dict[str, Any] | None = None
+    sort_dataset: bool = True
+    allow_skipping_seqs_in_forward: bool = False
+
+    def __post_init__(self) -> None:
+        for key in () if self.allow_skipping_seqs_in_forward else ("min_seq_length", "max_seq_length"):
+            require(not getattr(self.data, key), key, "unset in forward, unless allow_skipping_seqs_in_forward is set")

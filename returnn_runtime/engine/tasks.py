@@ -1,0 +1,68 @@
+"""From a config's `task` to the function that does it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from returnn_runtime.cache_manager import configured_file_cache
+from returnn_runtime.config import Config, as_global_config, call_user, read_options, require
+from returnn_runtime.config.keys import INERT, misspelt_keys, refuse_unsupported
+from returnn_runtime.config.options import option_keys
+from returnn_runtime.config.process import ProcessOptions
+from returnn_runtime.engine.forward import forward
+from returnn_runtime.engine.options import ForwardOptions, Function, ModelOptions, StorageOptions, TrainOptions
+from returnn_runtime.engine.train import train
+from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
+from returnn_runtime.log import logger
+
+__all__ = ["config_warnings", "run_task"]
+
+_READ_ELSEWHERE = {
+    "backend",
+    "cache_size",
+    "decouple_constraints",
+    "file_cache_opts",
+    "target",
+    "torch_dataloader_opts",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TaskOptions:
+    process: ProcessOptions
+    startup_callback: Function | None = None
+
+
+def config_warnings(config: Config) -> list[str]:
+    """One message for each key that looks like a misspelt option."""
+    known = _READ_ELSEWHERE.union(*map(option_keys, (_TaskOptions, TrainOptions, ForwardOptions)))
+    typos = misspelt_keys(config, known)
+    return [f'Nothing reads config["{key}"]. Did you mean "{option}"?' for key, option in typos.items()]
+
+
+def run_task(config: Config, on_saved: Callable[[int], Any] = lambda epoch: None) -> None:
+    """Do what `config` says, in this process. `on_saved` is told each epoch that a training has safely stored."""
+    values = config.typed_dict
+    options = read_options(_TaskOptions, values)
+    with as_global_config(config):
+        if options.startup_callback:
+            call_user(options.startup_callback, config=config)
+        refuse_unsupported(config)
+        configured_file_cache()  # so that its options are checked now
+        if inert := sorted(key for key in INERT if values.get(key)):
+            logger.info("These options do nothing in this runtime, and cannot change results: %s", ", ".join(inert))
+        match options.process.task.split(":", 1):
+            case ["train"]:
+                train(read_options(TrainOptions, values), on_saved)
+            case ["forward"]:
+                forward(read_options(ForwardOptions, values))
+            case ["initialize_model"]:
+                initialize_model(read_options(ModelOptions, values))
+            case ["cleanup_old_models"]:
+                cleanup_old_models(read_options(StorageOptions, values))
+            case ["config", name]:
+                require(callable(values.get(name)), name, "a function, as the task names it")
+                values[name]()
+            case task:
+                tasks = "train, forward, initialize_model, cleanup_old_models, nop or config:FUNCTION"
+                require(task == ["nop"], "task", f"{tasks}, but is {options.process.task!r}")

@@ -1,0 +1,38 @@
+"""The small tasks on a model folder: `initialize_model` and `cleanup_old_models`."""
+
+import os
+
+from returnn_runtime.config import require
+from returnn_runtime.engine.model import load_model, select_device
+from returnn_runtime.engine.options import ModelOptions, StorageOptions
+from returnn_runtime.engine.provenance import runtime_version
+from returnn_runtime.formats.torch_file import save_torch_file
+from returnn_runtime.log import logger
+from returnn_runtime.training.checkpoints import Checkpoints
+from returnn_runtime.training.cleanup import KeepPolicy
+from returnn_runtime.training.history import History
+
+__all__ = ["cleanup_old_models", "delete_old_models", "initialize_model"]
+
+
+def initialize_model(options: ModelOptions) -> None:
+    """Save the parameters that a training would begin with, as `<model>.pt`."""
+    file = f"{options.storage.model}.pt"
+    require(options.storage.model, "model", "set: the name of the file to write, without .pt")
+    require(not os.path.exists(file), "model", f"a new name, as {file} exists")
+    state = load_model(options, None, select_device(options.device)).module.state_dict()
+    save_torch_file(file, {"model": state, "epoch": 0, "step": 0, "returnn_version": runtime_version()})
+    logger.info("Saved %s", file)
+
+
+def cleanup_old_models(options: StorageOptions) -> None:
+    for key in ("model", "learning_rate_file"):
+        require(getattr(options, key), key, "set, to tell which checkpoints to keep")
+    policy, history = KeepPolicy.from_option(options.cleanup_old_models), History(options.learning_rate_file)
+    delete_old_models(Checkpoints(str(options.model)), policy, history, up_to=options.num_epochs)
+
+
+def delete_old_models(checkpoints: Checkpoints, policy: KeepPolicy, history: History, *, up_to: int) -> None:
+    for epoch in policy.dispensable(checkpoints.epochs(up_to), history.epochs):
+        checkpoints.delete(epoch)
+        logger.info("Deleted %s", checkpoints.model_file(epoch))

@@ -1,0 +1,55 @@
+"""The container of checkpoints and optimizer files: what `torch.save` writes."""
+
+import os
+import pickle
+import zipfile
+import zlib
+from typing import Any
+
+import torch
+
+from returnn_runtime.errors import DataError
+from returnn_runtime.formats.atomic import atomic_path
+
+__all__ = ["find_damage", "load_torch_file", "save_torch_file"]
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+
+
+def save_torch_file(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # On a full disk torch fails a second time, as it closes the archive, with a message about offsets.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+
+def load_torch_file(path: str | os.PathLike[str], *, weights_only: bool = True) -> dict[str, Any]:
+    """The file's dict, on the CPU. With `weights_only`, a file that would run code is refused."""
+    if zipfile.is_zipfile(path) and (damage := find_damage(path)):
+        raise DataError(f"{path} is damaged: {damage}.")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=weights_only)
+    except pickle.UnpicklingError as error:
+        raise DataError(
+            f"{path} is damaged, or holds objects that could run code when they are loaded. "
+            "If you trust it, set torch_load_weights_only = False in the config."
+        ) from error
+    except (*_DAMAGE, OSError, LookupError) as error:
+        raise DataError(f"{path} is damaged or is not a checkpoint: {error}") from error
+    if not isinstance(content, dict):
+        raise DataError(f"{path} is not a checkpoint: it holds a {type(content).__name__}.")
+    return content
+
+
+def find_damage(path: str | os.PathLike[str]) -> str | None:
+    """What is wrong with the file, by the checksums that it carries and `torch.load` does not look at."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            member = archive.testzip()
+    except _DAMAGE as error:
+        return f"it is cut short or overwritten ({error})"
+    return f"the checksum of its part {member} is wrong" if member else None

@@ -1,0 +1,36 @@
+"""One loss of one step."""
+
+from dataclasses import dataclass
+
+import torch
+
+from returnn_runtime.frontend.masking import count_values, sum_values
+from returnn_runtime.tensor import Tensor
+
+__all__ = ["Loss"]
+
+
+@dataclass(kw_only=True)
+class Loss:
+    """The arguments of `mark_as_loss`. A score is the sum of `total` over the sum of `count`."""
+
+    loss: Tensor
+    name: str
+    scale: float = 1.0
+    as_error: bool = False
+    use_normalized_loss: bool = False
+    custom_inv_norm_factor: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        custom = self.custom_inv_norm_factor
+        self.total = sum_values(self.loss)
+        self.count = count_values(self.loss) if custom is None else sum_values(custom).detach()
+
+    @property
+    def is_trained(self) -> bool:
+        return not self.as_error and self.scale != 0
+
+    def objective(self) -> torch.Tensor:
+        """This loss's term of what is minimised."""
+        term = self.total * self.count.to(self.total.dtype).reciprocal() if self.use_normalized_loss else self.total
+        return term if self.scale == 1 else term * self.scale

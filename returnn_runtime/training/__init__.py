@@ -1,0 +1,1 @@
+"""The parts of a training. Each has its own options, and works without the engine."""

@@ -1,0 +1,90 @@
+"""The contents of RETURNN's model and optimizer files."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+
+from returnn_runtime.errors import DataError, TrainingError
+from returnn_runtime.log import logger
+
+__all__ = ["describe_optimizer", "ensure_finite", "restore_model", "restore_optimizer"]
+
+
+def restore_model(model: torch.nn.Module, content: Mapping[str, Any], file: str) -> None:
+    """Load a model file's content, or a bare state dict. Missing parameters are an error; extra ones are not."""
+    try:
+        missing, extra = model.load_state_dict(content.get("model", content), strict=False)
+    except RuntimeError as error:
+        raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
+    if missing:
+        raise DataError(f"{file} lacks these parameters of the model that get_model returns: {', '.join(missing)}.")
+    if extra:
+        logger.warning("%s has parameters that the model lacks: %s.", file, ", ".join(extra))
+
+
+def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module, options: Any) -> dict[str, Any]:
+    return {
+        "optimizer": optimizer.state_dict(),
+        "optimizer_class_name": type(optimizer).__name__,
+        "optimizer_opts": _plain(options),
+        "param_names": [name for group in _group_names(optimizer, model) for name in group],
+    }
+
+
+def restore_optimizer(
+    optimizer: torch.optim.Optimizer, model: torch.nn.Module, content: Mapping[str, Any], file: str
+) -> None:
+    """Load an optimizer file's content. Parameters are matched by name, so their order may have changed."""
+    state = content.get("optimizer", content)
+    kind = type(optimizer).__name__
+    if (saved_kind := content.get("optimizer_class_name", kind)) != kind:
+        raise DataError(f'{file} holds the state of {saved_kind}, but config["optimizer"] is {kind}.')
+    if names := content.get("param_names"):
+        wanted = _group_names(optimizer, model)
+        saved = [[names[index] for index in group["params"]] for group in state["param_groups"]]
+        if list(map(sorted, saved)) != list(map(sorted, wanted)):
+            raise DataError(
+                f"{file} groups other parameters than the optimizer does now. Was the model or weight_decay changed? "
+                "To keep only the weights, start a new training with import_model_train_epoch1."
+            )
+        indices = {name: index for index, name in enumerate(names)}
+        groups = [
+            {**group, "params": [indices[name] for name in members]}
+            for group, members in zip(state["param_groups"], wanted, strict=True)
+        ]
+        state = {**state, "param_groups": groups}
+    optimizer.load_state_dict(state)
+
+
+def ensure_finite(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    """Raise a `TrainingError` if the state is not worth saving. Only constants, such as masks, may be infinite."""
+    broken = [name for name, buffer in model.named_buffers() if buffer.isnan().any()]
+    for name, param in model.named_parameters():
+        if param.requires_grad and not _all_finite([param, *optimizer.state.get(param, {}).values()]):
+            broken.append(name)
+    if broken:
+        raise TrainingError(
+            f"Training has left inf or nan in {', '.join(broken[:5])} ({len(broken)} in all) or in their optimizer "
+            "state, so it is not saved. Try a lower learning rate or gradient_clip_global_norm."
+        )
+
+
+def _all_finite(values: Iterable[Any]) -> bool:
+    return all(value.isfinite().all() for value in values if isinstance(value, torch.Tensor) and not value.is_sparse)
+
+
+def _group_names(optimizer: torch.optim.Optimizer, model: torch.nn.Module) -> list[list[str]]:
+    names = {param: name for name, param in model.named_parameters()}
+    return [[names[param] for param in group["params"]] for group in optimizer.param_groups]
+
+
+def _plain(value: Any) -> Any:
+    """`value` with classes and functions replaced by their names, so that the file loads with `weights_only`."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return f"{value.__module__}.{value.__qualname__}" if hasattr(value, "__qualname__") else repr(value)
