@@ -172,6 +172,8 @@ def _dataclass(value: Any, converter: Converter, where: KeyPath) -> Node:
     def build() -> Node:
         fields = [field.name for field in dataclasses.fields(value) if field.init]
         node = converter.construct(value, fields, where)
+        if converter.dry:
+            require_storable(value, where)
         if not _survives_rebuilding(value, fields):
             raise refusal(
                 where,

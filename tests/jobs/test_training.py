@@ -134,6 +134,12 @@ def test_a_killed_run_is_an_interruption(run_tasks, scripted_root, code):
     assert caught.value.returncode == 137
 
 
+def test_a_run_that_stops_early_fails_even_if_it_left_all_kept_epochs(run_tasks, scripted_root):
+    job = training(num_epochs=3, keep_epochs=[1], returnn_root=scripted_root(f"num_epochs = 2{SCORES}{CHECKPOINTS}"))
+    with pytest.raises(ReturnnError, match=r"left no \S*epoch\.003\.pt"):
+        run_tasks(job)
+
+
 TRACEBACK = "Traceback (most recent call last):\n  File 'a'\n    locals:\n      Name: 1\n"
 
 
