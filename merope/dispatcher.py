@@ -16,7 +16,7 @@ from merope.attempts import ATTEMPT_VARIABLE, Attempt, Record
 from merope.engines.base import Backend, Launch
 from merope.errors import SetupError
 from merope.requirements import Requirements, in_standard_units
-from merope.states import Unit, next_request
+from merope.states import Unit, requests_after_history
 from merope.submit_log import append_submission, submissions
 from merope.workspace import Workspace
 
@@ -54,7 +54,7 @@ class Dispatcher:
         backend = self._engine.backend_for(unit.task.rqmt())
         asked = {**backend.default_rqmt, **unit.task.rqmt()}
         # A raised request that the engine cannot meet would end a task that can still go on as it was.
-        for wish in (next_request(unit, asked, self._settings), asked):
+        for wish in (*requests_after_history(unit, asked, self._settings), asked):
             rqmt = in_standard_units(self._settings.check_engine_limits(dict(wish), unit.task))
             if (objection := backend.objection(rqmt)) is None:
                 self._lines.setdefault((backend, repr(rqmt)), deque()).append(Request(unit, backend, rqmt))

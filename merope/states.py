@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from merope.attempts import Attempt, Record
 from merope.job import Job
 from merope.job_directory import TaskFiles
-from merope.requirements import Requirements, in_standard_units
+from merope.requirements import Requirements
 from merope.settings import Settings
 from merope.submit_log import Submission, submissions
 from merope.task import Task
@@ -74,16 +74,15 @@ def _state_at_rest(unit: Unit, settings: Settings) -> State:
     return State.RESUMABLE if files.is_started() else State.RUNNABLE
 
 
-def next_request(unit: Unit, request: Requirements, settings: Settings) -> Requirements:
-    """The recipe's `request`, raised where earlier attempts ran out of something."""
+def requests_after_history(unit: Unit, request: Requirements, settings: Settings) -> list[Requirements]:
+    """What earlier attempts make of the recipe's `request`: raised where the last one ran out, then as it was."""
     history = submissions(unit.files)
     if not history:
-        return request
-    request = {key: _kept(key, value, history) for key, value in request.items()}
-    if usage := unit.files.usage():
-        update = unit.task._update_rqmt or settings.update_engine_rqmt
-        request = update(last_rqmt=request, last_usage=usage)
-    return in_standard_units(request)
+        return []
+    last = {key: _kept(key, value, history) for key, value in request.items()}
+    usage = unit.files.usage()
+    update = unit.task._update_rqmt or settings.update_engine_rqmt
+    return [update(last_rqmt=dict(last), last_usage=usage), last] if usage else [last]
 
 
 def _kept(key: str, value: object, history: list[Submission]) -> object:

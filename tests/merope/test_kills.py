@@ -1,0 +1,110 @@
+"""Real signals to managers and workers: no task runs twice at once, and nothing hangs."""
+
+import ast
+import os
+import re
+import signal
+
+from setups import eventually, finish, is_alive
+
+
+def gate_pids(setup, attempt=1):
+    """Those of the worker and its child."""
+    eventually(lambda: setup.read("runs").count("\n") >= attempt)
+    return [int(pid) for pid in setup.read("runs").splitlines()[attempt - 1].split()[1:]]
+
+
+def test_killed_worker_is_resumed_after_its_descendants_have_ended(setup):
+    setup.config('tk.register_output("out", Gate(resume="run").add_alias("job").out)')
+    manager = setup.start("run")
+    worker, child = gate_pids(setup)
+    os.kill(worker, signal.SIGKILL)
+    gate_pids(setup, attempt=2)
+    assert not is_alive(child)
+    (setup / "open").touch()
+    assert "resumed" in finish(manager)
+    assert "Started again" in setup.read("alias/job/log.run.1")
+
+
+def test_killed_worker_without_resume_is_not_started_again(setup):
+    setup.config('tk.register_output("out", Gate().out)')
+    manager = setup.start("run")
+    os.kill(gate_pids(setup)[0], signal.SIGKILL)
+    assert "not declared resumable" in finish(manager, status=1)
+    assert setup.read("runs").count("gate") == 1
+
+
+def test_retries_are_bounded_and_ask_for_more_memory_while_the_engine_has_it(setup):
+    setup.settings(engine="LocalEngine(mem=4)")
+    code = "note('run'); subprocess.check_call('exit 137', shell=True)"
+    setup.config(f'tk.register_output("out", Script({code!r}, resume="run").add_alias("job").out)')
+    assert "again and again" in setup.merope("run", status=1)
+    submissions = map(ast.literal_eval, setup.read("alias/job/submit_log.run").splitlines())
+    assert [request["mem"] for _, request in submissions] == [1, 2, 4, 4]
+
+    setup.merope("retry", "job")
+    setup.merope("run", status=1)
+    assert setup.read("runs").count("run") == 8
+
+
+def test_progress_keeps_a_task_from_using_up_its_retries(setup):
+    setup.write(
+        "recipe/slow.py",
+        """
+        from sample_jobs import *
+        class Slow(Script):
+            def completed_fraction(self):
+                return File(gs.BASE_DIR, "runs").read_text().count("step") / 7
+        """,
+    )
+    code = "note('step'); job.completed_fraction() == 1 or os.kill(os.getpid(), 9)"
+    setup.config(f'from slow import Slow\ntk.register_output("out", Slow({code!r}, resume="run").out)')
+    setup.merope("run")
+    assert setup.read("runs").count("step") == 7
+
+
+def test_next_manager_adopts_the_workers_of_a_killed_one(setup):
+    setup.settings(engine="LocalEngine(cpus=1)")
+    setup.config('tk.register_output("a", Gate().add_alias("job").out)\ntk.register_output("b", Write("next").out)')
+    first = setup.start("run")
+    worker, _ = gate_pids(setup)
+    first.kill()
+    first.communicate()
+    (setup / "alias/job/error.run.1").touch()  # as if left by an earlier attempt
+
+    second = setup.start("run")
+    assert "adopted" in second.stdout.readline()
+    assert f"running already, as process {worker}" in setup.merope("worker", "job", "run", status=1)
+    assert f"running, as process {worker}" in setup.merope("retry", "--fresh", "job", status=1)
+    assert "next" not in setup.read("runs")  # the one core is taken
+    (setup / "open").touch()
+    finish(second)
+    assert setup.read("runs").count("gate") == 1
+
+
+def test_ctrl_c_leaves_the_workers_and_says_how_to_end_them(setup):
+    setup.config('tk.register_output("out", Gate().out)')
+    manager = setup.start("run")
+    worker, _ = gate_pids(setup)
+    manager.send_signal(signal.SIGINT)
+    assert re.search(rf"kill -TERM -{worker}$", finish(manager, status=130))
+    assert is_alive(worker)
+
+
+def test_three_managers_run_each_task_once(setup):
+    setup.config("""
+        for chain in range(6):
+            tk.register_output(f"out{chain}", Write(f"b{chain}", Write(f"a{chain}").out).out)
+    """)
+    for manager in [setup.start("run") for _ in range(3)]:
+        finish(manager)
+    assert sorted(setup.read("runs").split()) == [f"{step}{chain}" for step in "ab" for chain in range(6)]
+
+
+def test_worker_started_by_hand_runs_a_failed_task_on_the_terminal(setup):
+    code = "print('hello'); assert File(gs.BASE_DIR, 'fixed').exists()"
+    setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')
+    setup.merope("run", status=1)
+    (setup / "fixed").touch()
+    assert "hello" in setup.merope("worker", "alias/job", "run")
+    assert "started" not in setup.merope("run")
