@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/.examples
+	$(BIN)/merope run recipe/g2p/experiment.py
+
+test: .venv/.dev .venv/.peers
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.examples .venv/.peers
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.examples: pyproject.toml constraints.txt $(wildcard packaging/*.*) | $(BIN)/python
+	@echo "Installing Merope and PyTorch into .venv"
+	$(PIP) --editable ".[examples]"
+	@touch $@
+
+.venv/.dev: .venv/.examples
+	$(PIP) --editable ".[examples,dev]"
+	@touch $@
+
+# Real RETURNN, the oracle of tests and benchmarks. It stays off the import path, so Merope cannot lean on it.
+.venv/.peers: | $(BIN)/python
+	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt
+	@touch $@
