@@ -34,8 +34,8 @@ class LoadedModel:
     steps_done: int
 
 
-def select_device(name: str | None) -> torch.device:
-    name = os.environ.get("PT_DEVICE") or name or ("cuda" if torch.cuda.is_available() else "cpu")
+def select_device(wanted: str | torch.device | None) -> torch.device:
+    name = str(os.environ.get("PT_DEVICE") or wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
     if name == "cpu":
         return torch.device(name)
     if not (match := re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", name)):

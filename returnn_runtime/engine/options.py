@@ -33,7 +33,7 @@ class StorageOptions:
 class ModelOptions:
     get_model: Function
     storage: StorageOptions
-    device: str | None = None
+    device: Any = None
     random_seed: int = 42
     behavior_version: int = 16
     load: str | None = None

@@ -1,0 +1,111 @@
+"""The supervisor, over real processes that fail as they are told to."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from tiny_setup import is_alive, wait_for
+
+TRAINER = """
+import ctypes, os, signal, subprocess, sys, time
+from returnn_runtime.errors import ConfigError
+from returnn_runtime.supervisor import Failure, Link
+
+link = Link.inherited()
+def configure(restart=True): link.configured(restart=restart, log_files=["log"], verbosity=3)
+def die(): os.kill(os.getpid(), signal.SIGKILL)
+def fail(error):
+    try: raise error
+    except Exception: link.failed(Failure.of(error)); sys.exit(1)
+def hang():
+    child = subprocess.Popen(["sleep", "600"])
+    print(os.getpid(), child.pid, flush=True)
+    ctypes.PyDLL(None).sleep(600)  # holds the GIL
+
+with open("attempts", "a") as attempts:
+    attempt = attempts.tell()
+    attempts.write("x")
+exec(sys.argv[1 + attempt])
+"""
+SUPERVISOR = "import sys, returnn_runtime.supervisor as s; sys.exit(s.supervise(sys.argv[1:], grace_seconds=0.3))"
+DONE = "configure(); link.completed()"
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a supervisor whose trainer runs one of `attempts` after the other."""
+    with ExitStack() as stack:
+
+        def started(*attempts):
+            command = [sys.executable, "-c", SUPERVISOR, sys.executable, "-c", TRAINER, *attempts]
+            process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield started
+
+
+@pytest.mark.parametrize(
+    ("attempts", "status", "last_line"),
+    [
+        (["configure(); die()", DONE], 0, "Restarting the trainer. Cause: The trainer was killed by SIGKILL"),
+        (["die()", DONE], 0, "Restarting"),
+        (["configure(); die()", "configure(); fail(OSError('x'))", DONE], 0, "Restarting the trainer. Cause: OSError"),
+        ([f"configure(); link.saved({n}); die()" for n in (1, 2, 3)] + [DONE], 0, "Restarting"),
+        (["configure(); link.saved(1); die()"] * 2, 137, "The trainer was killed by SIGKILL"),
+        ([f"configure(); fail(KeyError({n}))" for n in (1, 2)], 1, "KeyError: 2"),
+        (["configure(); os._exit(0)"] * 2, 1, "The trainer exited with status 0 without completing"),
+        (["configure(); fail(ConfigError('no use trying'))"], 1, "ConfigError: no use trying"),
+        (["configure(restart=False); die()"], 137, "The trainer was killed"),
+        (["fail(ImportError('in the config'))"], 1, "ImportError: in the config"),
+    ],
+)
+def test_restarts(start, tmp_path, attempts, status, last_line):
+    supervisor = start(*attempts)
+    errors = supervisor.communicate(timeout=60)[1]
+    assert (supervisor.returncode, len((tmp_path / "attempts").read_text())) == (status, len(attempts))
+    assert errors.splitlines()[-1].startswith(last_line)
+    if attempts[0].startswith("configure"):
+        assert (tmp_path / "log").read_text() == errors
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
+@pytest.mark.parametrize("prelude", ["", "signal.signal(signal.SIGTERM, signal.SIG_IGN);"])
+def test_a_signal_ends_everything_without_a_restart(start, tmp_path, number, prelude):
+    supervisor = start(f"configure(); {prelude} hang()", DONE)
+    pids = list(map(int, supervisor.stdout.readline().split()))
+    supervisor.send_signal(number)
+    assert supervisor.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
+    wait_for(lambda: not any(map(is_alive, pids)), 10)
+    assert len(pids) == 2
+    assert (tmp_path / "attempts").read_text() == "x"
+
+
+def test_a_trainer_that_handles_a_signal_goes_on(start):
+    wait = "usr1 = [signal.SIGUSR1]; signal.pthread_sigmask(signal.SIG_BLOCK, usr1); print(flush=True)"
+    supervisor = start(f"configure(); {wait}; signal.sigwait(usr1); time.sleep(0.5); link.completed()")
+    supervisor.stdout.readline()
+    supervisor.send_signal(signal.SIGUSR1)
+    assert supervisor.wait(60) == 0
+
+
+def test_a_crashed_trainers_children_end_before_the_next_begins(start):
+    supervisor = start("configure(); hang()", "configure(); hang()")
+    trainer, child = map(int, supervisor.stdout.readline().split())
+    os.kill(trainer, signal.SIGKILL)
+    assert supervisor.stdout.readline()
+    assert not is_alive(child)
+
+
+def test_ctrl_z_pauses_the_trainer_too(start):
+    supervisor = start("configure(); hang()")
+    processes = [psutil.Process(pid) for pid in (supervisor.pid, int(supervisor.stdout.readline().split()[0]))]
+    supervisor.send_signal(signal.SIGTSTP)
+    wait_for(lambda: all(process.status() == psutil.STATUS_STOPPED for process in processes), 10)
+    supervisor.send_signal(signal.SIGCONT)
+    wait_for(lambda: all(process.status() == psutil.STATUS_SLEEPING for process in processes), 10)

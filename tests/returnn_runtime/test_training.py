@@ -1,0 +1,202 @@
+"""Training: resuming, refusing, and never saving a broken state."""
+
+import os
+import resource
+import shutil
+import signal
+
+import pytest
+import torch
+from tiny_setup import parameters_of, run_here, scores_of, write_config
+
+from returnn_runtime.errors import ConfigError, DataError, TrainingError
+
+NOISY = """
+import random
+dropout, gradient_noise, accum_grad_multiple_step = 0.2, 0.001, 3
+learning_rate_control, newbob_relative_error_threshold = "newbob", -0.1
+plain_step = train_step
+def train_step(*, model, **kwargs):
+    plain_step(model=model, **kwargs)
+    rf.get_run_ctx().mark_as_loss(model.out.bias[0] * np.random.rand() * random.random(), "noise")
+"""
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at(at_epoch, at_dataset):
+    def hook(*, epoch, dataset_name, **_):
+        if (epoch, dataset_name) == (at_epoch, at_dataset):
+            raise Crash
+
+    return hook
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, corpus, one_thread):
+    return run_here(write_config(tmp_path_factory.mktemp("unbroken"), corpus, NOISY))
+
+
+@pytest.fixture
+def finished(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "run")
+
+
+def assert_same_result(folder, unbroken):
+    assert parameters_of(folder) == parameters_of(unbroken)
+    assert scores_of(folder) == scores_of(unbroken)
+
+
+@pytest.mark.parametrize("save_interval", [1, 2])
+@pytest.mark.parametrize(
+    ("hook", "epoch", "dataset"),
+    [("epoch_end", 1, "train"), ("epoch_end", 4, "train"), ("epoch_start", 2, "dev"), ("epoch_start", 4, "dev")],
+)
+def test_a_resumed_run_equals_an_unbroken_one(setup, unbroken, save_interval, hook, epoch, dataset):
+    folder = setup(NOISY + f"save_interval = {save_interval}")
+    with pytest.raises(Crash):
+        run_here(folder, **{hook: crash_at(epoch, dataset)})
+    assert_same_result(run_here(folder), unbroken)
+
+
+def zero_some_bytes(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 300] = bytes(300)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", ["epoch.004.pt", "epoch.004.opt.pt"])
+@pytest.mark.parametrize("damage", [zero_some_bytes, lambda path: os.truncate(path, 1000), os.unlink])
+def test_a_damaged_last_epoch_is_trained_again(finished, unbroken, caplog, name, damage):
+    damage(finished / "models" / name)
+    assert_same_result(run_here(finished), unbroken)
+    if (name, damage) != ("epoch.004.pt", os.unlink):
+        assert "Epoch 4 is set aside" in caplog.text
+        assert (finished / "models/epoch.004.pt.incomplete").exists()
+
+
+def test_a_finished_training_is_left_alone(finished):
+    def times():
+        return {path: path.stat().st_mtime_ns for path in [*finished.glob("models/*"), finished / "learning_rates"]}
+
+    before = times()
+    run_here(finished)
+    assert times() == before
+
+
+@pytest.mark.parametrize(("lost", "message"), [("models/*.opt.pt", "none to continue"), ("learning_rates", "scores")])
+def test_resuming_without_optimizer_or_scores_is_refused(finished, lost, message):
+    for path in finished.glob(lost):
+        path.unlink()
+    with pytest.raises(DataError, match=message):
+        run_here(finished, num_epochs=5)
+    assert len(list(finished.glob("models/epoch.00?.pt"))) == 4
+
+
+@pytest.mark.parametrize("optimizer", [{"class": "sgd"}, {"class": "adamw"}])
+def test_resuming_with_another_optimizer_is_refused(finished, optimizer):
+    with pytest.raises(DataError, match=r"epoch\.004\.opt\.pt"):
+        run_here(finished, num_epochs=5, optimizer=optimizer)
+
+
+def test_optimizer_state_follows_its_parameters_when_their_order_changes(setup):
+    grouped = "optimizer['param_groups_custom'] = lambda model, **_: [{'params': [*model.parameters()][::%d]}]"
+    run_here(setup(grouped % 1), num_epochs=2)
+    assert_same_result(run_here(setup(grouped % -1)), run_here(setup(grouped % 1, "other")))
+
+
+def test_load_continues_another_training_and_import_takes_only_weights(setup, unbroken):
+    continued = run_here(
+        setup(NOISY), load=str(unbroken / "models/epoch.003"), learning_rate=scores_of(unbroken)[4]["rate"]
+    )
+    assert parameters_of(continued) == parameters_of(unbroken)
+    imported = run_here(setup(name="b"), import_model_train_epoch1=unbroken / "models/epoch.004.pt", learning_rate=0)
+    assert parameters_of(imported, 1) == parameters_of(unbroken)
+    with pytest.raises(ConfigError, match="import_model_train_epoch1"):
+        run_here(setup(name="c"), load=str(unbroken / "models/epoch.001.pt"))
+
+
+POISON = """
+plain_step = train_step
+def train_step(*, model, **kwargs):
+    plain_step(model=model, **kwargs)
+    if rf.get_run_ctx().epoch == 2:
+        rf.get_run_ctx().mark_as_loss(%s, "poison")
+"""
+
+
+@pytest.mark.parametrize(
+    ("loss", "settings", "message"),
+    [
+        ("model.out.bias.sum() * torch.inf", {}, r"Epoch 2, step 8 .*poison.*w\d-\d+"),
+        ("model.out.bias.sum() * torch.nan", {"stop_on_nonfinite_train_score": False}, "not saved"),
+        ("(model.out.bias * 0).sqrt().sum()", {"log_grad_norm": True}, r"grad_norm.*w\d-\d+"),
+        ("(model.out.bias * 0).sqrt().sum()", {"optimizer": {"class": "returnn.torch.optim.lion.Lion"}}, "not saved"),
+    ],
+)
+def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
+    folder = setup(POISON % loss)
+    with pytest.raises(TrainingError, match=message):
+        run_here(folder, **settings)
+    assert sorted(os.listdir(folder / "models")) == ["epoch.001.opt.pt", "epoch.001.pt"]
+
+
+def test_a_failed_write_leaves_the_earlier_state_whole(finished):
+    before, limits = sorted(os.listdir(finished / "models")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    try:
+        with pytest.raises(OSError, match=r"Cannot write models/epoch\.005\.opt\.pt: File too large"):
+            run_here(
+                finished,
+                num_epochs=5,
+                epoch_end=lambda **_: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1])),
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert sorted(os.listdir(finished / "models")) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ("extern_data['phonemes']['dim'] = 9", r"train0\.hdf: the number of classes of 'phonemes' is 8, but .* says 9"),
+        ("extern_data['phonemes']['dtype'] = 'float32'", "dtype of 'phonemes' is int32, but .* says float32"),
+        ("extern_data['phonemes'] = {'dim': 8}", r"shape of 'phonemes' is \(None,\), but .* says \(None, 8\)"),
+        ("extern_data['stress'] = {'dim': 8}", "no key 'stress'"),
+        ("extern_data['phonemes'] = {**extern_data['data'], 'sparse_dim': Dim(8)}", "shares Dim.*time"),
+        ("extern_data['phonemes']['vocab'] = {}", r'\["phonemes"\].*vocab'),
+        (
+            "open('cut', 'wb').write(open(dev['files'][0], 'rb').read(3000)); train['files'].append('cut')",
+            "cut is damaged",
+        ),
+        ("max_seq_length = 1", "Epoch 1 of dataset 'train' has no sequences"),
+        ("del batch_size", r'config\["batch_size"\] must be set'),
+        ("optimizer = {'class': 'adamm'}", "one of: .*adamw"),
+        ("optimizer['lr'] = 1", r'config\["learning_rate"\]'),
+        ("optimizer['weight_decai'] = 1", "weight_decai"),
+        ("cleanup_old_models = {'keep_last': 1}", "keep_last_n"),
+        ("def get_model(epoch, step, device): pass", r"\*\*kwargs"),
+        ("def train_step(**_): pass", "mark_as_loss"),
+        ("torch_amp = 'bfloat16'", "torch_amp"),
+        ("task = 'search'", "but is 'search'"),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_trained(setup, changes, message):
+    folder = setup(changes)
+    with pytest.raises((ConfigError, DataError), match=message):
+        run_here(folder)
+    assert not (folder / "learning_rates").exists()
+
+
+def test_initialize_model_saves_what_a_training_begins_with(setup):
+    folder = run_here(setup(), task="initialize_model", model="initial")
+    initial = {name: value.tolist() for name, value in torch.load(folder / "initial.pt")["model"].items()}
+    assert initial == parameters_of(run_here(folder, num_epochs=1, learning_rate=0), 1)
+
+
+def test_the_cleanup_task(finished):
+    run_here(finished, task="cleanup_old_models", cleanup_old_models={"keep": [1], "keep_last_n": 1, "keep_best_n": 0})
+    assert sorted(os.listdir(finished / "models")) == ["epoch.001.pt", "epoch.004.opt.pt", "epoch.004.pt"]
