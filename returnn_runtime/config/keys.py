@@ -25,6 +25,7 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "maximize_grad_norm": (),
     "num_allowed_consec_invalid_gradient_steps": (),
     "online_shuffle_batches": (),
+    "packed_batch_cost": (),
     "packed_batch_size": (),
     "packed_tensors": (),
     "preload_from_files": (),
@@ -59,11 +60,13 @@ _ALTERNATIVES = {
 INERT = frozenset(
     {
         "forward_auto_split_batch_on_oom",
+        "gpu_local_cpu_affinity",
         "log_batch_size",
         "reset_dev_memory_caches",
         "stop_for_resubmission_when_low_time_left",
         "torch_log_memory_usage",
         "torch_profile",
+        "torch_watch_stall",
         "use_lovely_tensors",
         "use_tensorboard",
         "wandb_opts",

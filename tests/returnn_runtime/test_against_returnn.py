@@ -26,7 +26,9 @@ random_seed, dataset_random_seed_offset = 7, 3
 """,
     "schedules": PLAIN_HDF
     + """
-optimizer = {"class": torch.optim.SGD, "momentum": 0.5}
+optimizer = {"class": torch.optim.SGD, "momentum": 0.5, "weight_decay": 0.1}
+optimizer["weight_decay_modules_blacklist"] = ["torch.nn.Conv1d"]
+optimizer["weight_decay_custom_include_check"] = lambda *, param, **_: True if param.shape == (8,) else None
 def dynamic_learning_rate(*, learning_rate, global_train_step, epoch_continuous, **_):
     return 10 * learning_rate * min(1, (global_train_step + 1) / 6) / (1 + epoch_continuous)
 accum_grad_multiple_step = lambda *, epoch_continuous, **_: 2 + int(epoch_continuous / 1.5)

@@ -193,3 +193,11 @@ def test_a_cached_list_file_and_the_cache_manager(corpus, tmp_path):
     with init_dataset(spec, file_cache=FileCache(CacheOptions(cache_directory=str(tmp_path / "cache")))) as dataset:
         assert dataset.select(1).order.tolist() == [1, 3]
     assert {path.name for path in tmp_path.glob("cache/**/file/*")} == {"dev.hdf", "tags.txt"}
+
+
+@pytest.mark.parametrize(("name", "text"), [("l.txt", "# shards\r\n%s\r\n"), ("l.json", '["%s"]'), ("l.py", "['%s']")])
+def test_distributed_files_from_a_list_file(corpus, tmp_path, name, text):
+    (tmp_path / name).write_text(text % (corpus / "dev.hdf"), encoding="utf-8-sig")
+    spec = {"class": "DistributeFilesDataset", "files": tmp_path / name}
+    spec["get_sub_epoch_dataset"] = lambda files: hdf(*files, seq_ordering="default")
+    assert batches(spec) == batches(hdf(corpus / "dev.hdf"))

@@ -9,6 +9,7 @@ import pytest
 import torch
 from tiny_setup import parameters_of, run_here, scores_of, write_config
 
+from returnn_runtime.config import get_global_config
 from returnn_runtime.errors import ConfigError, DataError, TrainingError
 
 NOISY = """
@@ -200,3 +201,20 @@ def test_initialize_model_saves_what_a_training_begins_with(setup):
 def test_the_cleanup_task(finished):
     run_here(finished, task="cleanup_old_models", cleanup_old_models={"keep": [1], "keep_last_n": 1, "keep_best_n": 0})
     assert sorted(os.listdir(finished / "models")) == ["epoch.001.pt", "epoch.004.opt.pt", "epoch.004.pt"]
+
+
+def test_hooks_are_called_in_order_and_see_the_config(setup):
+    calls = []
+
+    def hook(name):
+        return lambda **given: calls.append((name, given.get("dataset_name"), get_global_config().int("max_seqs", 0)))
+
+    hooks = {name: hook(name) for name in ("startup_callback", "epoch_start", "epoch_end")}
+    run_here(setup(), num_epochs=1, load_model_post_hooks=[hook("loaded")], **hooks)
+    around = [(name, dataset, 10) for dataset in ("train", "dev") for name in ("epoch_start", "epoch_end")]
+    assert calls == [("startup_callback", None, 10), ("loaded", None, 10), *around]
+
+
+def test_a_function_of_the_config_as_the_task(setup):
+    folder = run_here(setup("def prepare(): os.mkdir('prepared')"), task="config:prepare")
+    assert {path.name for path in run_here(folder, task="nop").iterdir()} == {"prepared", "returnn.config"}
