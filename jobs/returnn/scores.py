@@ -11,7 +11,7 @@ from returnn_runtime.formats.learning_rates import read_learning_rates
 
 
 class Progress(NamedTuple):
-    """The last epoch with scores, and the latest telling score as text."""
+    """The last epoch that has the most telling score, and that score as text."""
 
     epoch: int
     score: str | None
@@ -57,4 +57,5 @@ def _progress(path: str, preferred_key: str | None, _version: object) -> Progres
     if not curves:
         return Progress(0, None)
     key = min(curves, key=lambda key: (key != preferred_key, not key.startswith("dev_"), "grad_norm" in key, key))
-    return Progress(max(map(max, curves.values())), f"{key} {curves[key][max(curves[key])]:.3g}")
+    epoch = max(curves[key])
+    return Progress(epoch, f"{key} {curves[key][epoch]:.3g}")

@@ -89,5 +89,5 @@ def decode(best: GetBestPtCheckpointJob, test: list[tk.Path]) -> ReturnnForwardJ
 
 def results_table(results: dict[str, Any]) -> str:
     rows = [("optimizer", "best epoch", "phoneme errors %", "word errors %")]
-    rows += [(name, *map(str, values)) for name, values in results.items()]
+    rows += [(name, str(epoch), str(per), str(wer)) for name, (epoch, per, wer) in results.items()]
     return "".join("{:<9}  {:>10}  {:>16}  {:>13}\n".format(*row) for row in rows)

@@ -104,7 +104,7 @@ def test_progress(score_file):
     score_file([{":meta:device": "cpu"}, {}], path)
     assert (job.info(), job.completed_fraction()) == ("epoch 0/8", 0)
     score_file([{"train_loss_ctc": 2, "dev_loss_ctc": 0.41234}, {"train_loss_ctc": 1}, {}], path)
-    assert (job.info(), job.completed_fraction()) == ("epoch 2/8, dev_loss_ctc 0.412", 0.25)
+    assert (job.info(), job.completed_fraction()) == ("epoch 1/8, dev_loss_ctc 0.412", 0.125)
     path.write_bytes(b"{1: EpochData(\xff\0")
     assert (job.info(), job.completed_fraction()) == (None, None)
 

@@ -1,0 +1,1 @@
+"""Merope's speed beside the originals'. Run `make bench` on an idle machine."""

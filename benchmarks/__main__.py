@@ -1,0 +1,20 @@
+"""Runs the benchmarks that are named, or all, and prints a Markdown table."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import manager, training
+
+BENCHMARKS = {"chain": manager.chain, "independent": manager.independent, "training": training.example}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+names = parser.parse_args().names or list(BENCHMARKS)
+if unknown := set(names) - set(BENCHMARKS):
+    parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+
+print("| Work | Merope | Original | Ratio |\n|---|---|---|---|")
+for name in names:
+    with tempfile.TemporaryDirectory() as directory:
+        print(BENCHMARKS[name](Path(directory)).row(), flush=True)
