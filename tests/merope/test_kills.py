@@ -5,7 +5,8 @@ import os
 import re
 import signal
 
-from setups import eventually, finish, is_alive
+from processes import eventually, is_alive
+from setups import finish
 
 
 def gate_pids(setup, attempt=1):

@@ -7,7 +7,8 @@ import re
 import subprocess
 
 import pytest
-from setups import MEROPE, eventually, finish
+from processes import eventually
+from setups import MEROPE, finish
 
 
 def runs(setup):

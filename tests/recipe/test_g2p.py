@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from setups import Setup, eventually, finish
+from processes import eventually
+from setups import Setup, finish
 
 from returnn_runtime.formats.learning_rates import read_learning_rates
 

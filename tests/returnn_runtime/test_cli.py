@@ -9,7 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from tiny_setup import parameters_of, run_here, scores_of, wait_for
+from processes import eventually
+from tiny_setup import parameters_of, run_here, scores_of
 
 from returnn_runtime.upstream import COMPAT_ROOT
 
@@ -36,7 +37,7 @@ def test_a_trainer_killed_in_mid_epoch_is_restarted_to_the_same_result(setup):
     """)
     with subprocess.Popen([*SCRIPT, "returnn.config"], cwd=folder) as supervisor:
         try:
-            wait_for(lambda: (folder / "reached").exists() or supervisor.poll() is not None)
+            eventually(lambda: (folder / "reached").exists() or supervisor.poll() is not None)
             libraries = Path(f"/proc/{supervisor.pid}/maps").read_text()
             memory = psutil.Process(supervisor.pid).memory_info().rss
             os.kill(

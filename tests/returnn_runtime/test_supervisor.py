@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from tiny_setup import is_alive, wait_for
+from processes import eventually, is_alive
 
 TRAINER = """
 import ctypes, os, signal, subprocess, sys, time
@@ -81,7 +81,7 @@ def test_a_signal_ends_everything_without_a_restart(start, tmp_path, number, pre
     pids = list(map(int, supervisor.stdout.readline().split()))
     supervisor.send_signal(number)
     assert supervisor.wait(60) == (-number if number == signal.SIGKILL else 128 + number)
-    wait_for(lambda: not any(map(is_alive, pids)), 10)
+    eventually(lambda: not any(map(is_alive, pids)), 10)
     assert len(pids) == 2
     assert (tmp_path / "attempts").read_text() == "x"
 
@@ -106,6 +106,6 @@ def test_ctrl_z_pauses_the_trainer_too(start):
     supervisor = start("configure(); hang()")
     processes = [psutil.Process(pid) for pid in (supervisor.pid, int(supervisor.stdout.readline().split()[0]))]
     supervisor.send_signal(signal.SIGTSTP)
-    wait_for(lambda: all(process.status() == psutil.STATUS_STOPPED for process in processes), 10)
+    eventually(lambda: all(process.status() == psutil.STATUS_STOPPED for process in processes), 10)
     supervisor.send_signal(signal.SIGCONT)
-    wait_for(lambda: all(process.status() == psutil.STATUS_SLEEPING for process in processes), 10)
+    eventually(lambda: all(process.status() == psutil.STATUS_SLEEPING for process in processes), 10)

@@ -5,11 +5,9 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from returnn_runtime.config import Config
 from returnn_runtime.formats.hdf_writer import SimpleHDFWriter
@@ -70,18 +68,3 @@ def parameters_of(folder, epoch=4):
     import torch
 
     return {name: value.tolist() for name, value in torch.load(folder / f"models/epoch.{epoch:03}.pt")["model"].items()}
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return result
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
