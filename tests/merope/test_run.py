@@ -198,7 +198,8 @@ def test_task_sees_a_clean_environment_and_the_settings_hooks(setup):
     ],
 )
 def test_config_names(setup, name, expected):
-    head = "from sisyphus import tk\nfrom sample_jobs import Write\nout = lambda x: tk.register_output('out', Write(x).out)\n"
+    head = "from sisyphus import tk\nfrom sample_jobs import Write\n"
+    head += "def out(text): tk.register_output('out', Write(text).out)\n"
     setup.write("config/__init__.py", head + "def main(): out('main')")
     setup.write("config/asr.py", head + "def py(): out('file')\ndef named(a, b): out(f'{a}{b}')")
     setup.write("recipe/inside.py", head + "out('inside')")
