@@ -8,8 +8,6 @@ from contextlib import ExitStack
 from returnn_runtime.config import get_global_config, read_options
 from returnn_runtime.file_cache import CacheOptions, FileCache
 
-__all__ = ["cf", "configured_file_cache"]
-
 _MAX_HOLDS = 128  # each is an open file
 _holds: deque[ExitStack] = deque()
 

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.supervisor import Link, supervise
 
-__all__ = ["main"]
-
 _USAGE = """usage: python -m returnn_runtime CONFIG... [++key value]...
 
 Runs the task of a RETURNN config, by default training. Each ++key value overrides a setting.

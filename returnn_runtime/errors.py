@@ -4,7 +4,7 @@ __all__ = ["ConfigError", "DataError", "TrainingError", "UserError"]
 
 
 class UserError(Exception):
-    """A fault in what the user supplied. Running again unchanged cannot help."""
+    """A fault in what the user supplied."""
 
 
 class ConfigError(UserError, ValueError):

@@ -5,8 +5,6 @@ from typing import Any
 from returnn_runtime.tensor import TensorDict
 from returnn_runtime.upstream import known_as
 
-__all__ = ["ForwardCallbackIface"]
-
 
 @known_as("returnn.forward_iface")
 class ForwardCallbackIface:

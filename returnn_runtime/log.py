@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-__all__ = ["DETAIL", "LEVELS", "logger", "logging_to"]
-
 logger = logging.getLogger("returnn_runtime")
 
 DETAIL = 15

@@ -2,10 +2,11 @@
 
 import faulthandler
 import os
+import resource
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from returnn_runtime.config import Config, as_global_config, read_options
 from returnn_runtime.config.process import ProcessOptions
@@ -13,12 +14,11 @@ from returnn_runtime.log import logger, logging_to
 from returnn_runtime.supervisor import Failure, Link
 from returnn_runtime.upstream import claim_returnn_name
 
-__all__ = ["run_trainer"]
-
 
 def run_trainer(files: Sequence[str], overrides: Mapping[str, str], link: Link | None) -> int:
     """Load the config, do its task, and return the exit status."""
     faulthandler.enable()
+    _allow_many_open_files()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # what was printed survives a SIGKILL
     with ExitStack() as log:
         log.enter_context(logging_to())
@@ -55,3 +55,10 @@ def _run(files: Sequence[str], overrides: Mapping[str, str], link: Link, log: Ex
         logger.info("Trainer started, pid %d", os.getpid())
     run_task(config, link.saved)
     link.completed()
+
+
+def _allow_many_open_files() -> None:
+    """An HDF file takes up to three descriptors, so the usual limit of 1024 would end at 340 shards."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TypeVar
 
-__all__ = ["COMPAT_ROOT", "claim_returnn_name", "known_as"]
-
 COMPAT_ROOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "compat")
 """The folder that holds `returnn/` and `rnn.py`: the bundled runtime as a `returnn_root`."""
 

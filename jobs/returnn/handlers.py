@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 
@@ -9,7 +10,11 @@ from serialization import tree
 from serialization.converter import Converter, Handler
 from serialization.errors import KeyPath, refusal
 from serialization.tree import Atom, Chain, Imported, Node
+from serialization.values import NOT_YET_KNOWN
+from sisyphus import tk
 
+_DATASET_SETTINGS = ("train", "dev", "eval", "eval_datasets", "forward_data")
+_CACHED_FILE = Imported("returnn.util.file_cache", "CachedFile")
 _DIM = Imported("returnn.tensor", "Dim")
 _DIM_OPERATIONS: dict[str | None, str] = {
     "add": "+",
@@ -26,9 +31,27 @@ _DIM_OPERATIONS: dict[str | None, str] = {
 def returnn_rule(cls: type) -> Handler | None:
     if any(ancestor.__name__ == "PtCheckpoint" for ancestor in cls.__mro__):
         return _checkpoint
+    if issubclass(cls, tk.Path):
+        return _path
     if cls.__module__.partition(".")[0] in ("returnn", "returnn_runtime"):
         return {"Dim": _dim, "CachedFile": _cached_file}.get(cls.__name__)
     return None
+
+
+def _path(path: tk.Path, converter: Converter, where: KeyPath) -> Node:
+    if converter.dry:
+        return NOT_YET_KNOWN
+    name = path.get()
+    if path.cached and _is_in_dataset_dict(where) and not os.path.isdir(name):
+        return tree.call(_CACHED_FILE, [tree.quoted(name)])
+    return tree.quoted(name)
+
+
+def _is_in_dataset_dict(where: KeyPath) -> bool:
+    """Not so for an attribute, such as the arguments of a function: the user's code expects a string there."""
+    while where.parent and where.parent.parent and not where.is_attribute:
+        where = where.parent
+    return not where.is_attribute and where.step in _DATASET_SETTINGS
 
 
 def _checkpoint(checkpoint: Any, converter: Converter, where: KeyPath) -> Node:
@@ -37,7 +60,7 @@ def _checkpoint(checkpoint: Any, converter: Converter, where: KeyPath) -> Node:
 
 def _cached_file(file: Any, converter: Converter, where: KeyPath) -> Node:
     filename = converter.convert(file.filename, where.attribute("filename"))
-    return tree.call(Imported("returnn.util.file_cache", "CachedFile"), [filename])
+    return tree.call(_CACHED_FILE, [filename])
 
 
 def _dim(dim: Any, converter: Converter, where: KeyPath) -> Node:

@@ -13,8 +13,6 @@ from returnn_runtime.formats.hdf_reader import StreamSpec
 from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
 from returnn_runtime.tensor.tensor import dtype_name
 
-__all__ = ["ExternData", "read_templates"]
-
 _WIDENED = {"uint16": "int32", "uint32": "int64"}  # torch can compute little with these
 
 

@@ -11,8 +11,6 @@ from returnn_runtime.datasets import Selection, Sequences
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["Batch", "BatchLimits", "Limit", "plan_batches"]
-
 Limit = float | dict[str, float] | None
 """One number for every key of the dataset, a number for some keys, or no limit."""
 

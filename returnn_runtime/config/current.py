@@ -7,8 +7,6 @@ from typing import Any
 from returnn_runtime.config.source import Config
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["as_global_config", "get_global_config", "set_global_config"]
-
 # Not a context variable: threads that users start must see it too.
 _stack: list[Config | None] = [None]
 

@@ -7,8 +7,6 @@ from typing import Any
 from returnn_runtime.config.source import Config
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["INERT", "UNSUPPORTED", "misspelt_keys", "refuse_unsupported"]
-
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "apply_cleanup_old_models_to_optim_states": (),
     "chunking": ("0",),

@@ -10,8 +10,6 @@ from typing import Any, TypeVar, Union, get_args, get_origin
 
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["call_user", "option_keys", "read_options", "require", "to_bool"]
-
 _Options = TypeVar("_Options")
 _WORDS: dict[Any, str] = {
     NoneType: "None",

@@ -13,8 +13,6 @@ from returnn_runtime.config.options import to_bool
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.upstream import known_as
 
-__all__ = ["Config"]
-
 _MODULE_NAME = "__returnn_config__"
 
 

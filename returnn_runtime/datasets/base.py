@@ -15,8 +15,6 @@ from returnn_runtime.errors import ConfigError
 from returnn_runtime.file_cache import FileCache
 from returnn_runtime.formats.hdf_reader import StreamSpec
 
-__all__ = ["Dataset", "Selection", "Sequences"]
-
 _WITHOUT_EFFECT = {"cache_byte_size", "estimated_num_seqs", "buffer_size", "preload_next_n_sub_epochs", "sharding_fix"}
 _OFF = {"window": 1, "chunking": "0", "_num_shards": 1}
 

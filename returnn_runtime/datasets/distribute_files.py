@@ -10,24 +10,27 @@ from returnn_runtime.datasets.base import Dataset, Selection
 from returnn_runtime.datasets.factory import init_dataset
 from returnn_runtime.datasets.hdf import HDFDataset
 from returnn_runtime.errors import ConfigError, DataError
+from returnn_runtime.file_cache.cached_file import CachedFile, map_leaves
 from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
 from returnn_runtime.formats.literals import parse_literal, read_lines, read_text
 from returnn_runtime.log import DETAIL, logger
 from returnn_runtime.upstream import known_as
-
-__all__ = ["DistributeFilesDataset", "balanced_bins"]
 
 
 @known_as("returnn.datasets.distrib_files")
 class DistributeFilesDataset(Dataset):
     """Cuts `files` into `partition_epoch` shares of about equal bytes. `get_sub_epoch_dataset` says how to read one.
 
-    An entry of `files` is a path, or a list, tuple or dict of paths that belong together.
+    An entry of `files` is a path, or a list, tuple or dict of paths that belong together. A `CachedFile` among
+    them is copied only for its own epoch: `get_sub_epoch_dataset` gets its name, and that name is cached in the result.
     """
+
+    self_cached_options = frozenset({"files"})
 
     def __init__(self, *, files: Any, get_sub_epoch_dataset: Callable[[list[Any]], Any], **options: Any) -> None:
         super().__init__(**options)
-        self.files = _file_list(files)
+        self._cached_names: set[str] = set()
+        self.files = map_leaves(_file_list(files), self._unmark)
         self.get_sub_epoch_dataset = get_sub_epoch_dataset
         if self.ordering.seq_ordering not in ("default", "random") or self.ordering.repeat_epoch > 1:
             raise ConfigError(
@@ -76,7 +79,16 @@ class DistributeFilesDataset(Dataset):
                 f"partition_epoch, but returned {spec!r:.200}."
             )
         defaults = {"name": self.name, "random_seed_offset": self.ordering.random_seed_offset}
-        return init_dataset(spec, default_kwargs=defaults, file_cache=self.file_cache)
+        return init_dataset(map_leaves(spec, self._mark), default_kwargs=defaults, file_cache=self.file_cache)
+
+    def _unmark(self, path: Any) -> Any:
+        if not isinstance(path, CachedFile):
+            return path
+        self._cached_names.add(name := os.fspath(path.filename))
+        return name
+
+    def _mark(self, value: Any) -> Any:
+        return CachedFile(value) if isinstance(value, str) and value in self._cached_names else value
 
 
 def balanced_bins(sizes: Sequence[int], count: int) -> list[list[int]]:
@@ -104,6 +116,8 @@ def balanced_bins(sizes: Sequence[int], count: int) -> list[list[int]]:
 
 
 def _file_list(files: Any) -> list[Any]:
+    if isinstance(files, CachedFile):  # a list file is read only once
+        files = files.filename
     if callable(files):
         files = files()
     elif isinstance(files, str | os.PathLike):
@@ -114,7 +128,7 @@ def _file_list(files: Any) -> list[Any]:
 
 
 def _read_file_list(path: str) -> Any:
-    match os.path.splitext(path)[1]:
+    match os.path.splitext(path)[1].lower():
         case ".txt":
             return [line for line in read_lines(path) if not line.startswith("#")]
         case ".py":
@@ -123,7 +137,7 @@ def _read_file_list(path: str) -> Any:
             try:
                 return json.loads(read_text(path))
             except json.JSONDecodeError as error:
-                raise DataError(f"{path}, line {error.lineno}: {error.msg}.") from None
+                raise DataError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
     raise ConfigError(f"{path}: a list of files must end in .txt, .json or .py. For a single file, write [path].")
 
 

@@ -9,9 +9,8 @@ from typing import Any
 from returnn_runtime.cache_manager import configured_file_cache
 from returnn_runtime.datasets.base import Dataset
 from returnn_runtime.errors import ConfigError
-from returnn_runtime.file_cache import FileCache, localize
-
-__all__ = ["init_dataset"]
+from returnn_runtime.file_cache import FileCache
+from returnn_runtime.file_cache.cached_file import localize
 
 # By module name, since datasets that wrap others import this module.
 _MODULES = {"HDFDataset": "hdf", "DistributeFilesDataset": "distribute_files"}

@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from returnn_runtime.datasets.base import Dataset, Selection
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.file_cache import CachedFile, localize
+from returnn_runtime.file_cache.cached_file import CachedFile, localize
 from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
 from returnn_runtime.formats.literals import read_lines
 from returnn_runtime.upstream import known_as
-
-__all__ = ["HDFDataset", "HdfSequences"]
 
 _PRELOAD_BYTES = 256 << 20
 

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from returnn_runtime.config import call_user
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["Indices", "Ordering"]
-
 Indices = NDArray[np.int64]
 
 _COUNT = r"[1-9]\d*"

@@ -21,8 +21,6 @@ from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
 from returnn_runtime.tensor.tensor import dtype_name
 from returnn_runtime.training.checkpoints import Checkpoints
 
-__all__ = ["forward"]
-
 
 def forward(options: ForwardOptions) -> None:
     device = select_device(options.model.device)

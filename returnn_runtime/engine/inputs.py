@@ -10,8 +10,6 @@ from returnn_runtime.engine.options import DataOptions
 from returnn_runtime.errors import DataError
 from returnn_runtime.log import logger
 
-__all__ = ["Input", "open_dataset"]
-
 
 def open_dataset(name: str, spec: Any, options: DataOptions, *, is_top_level: bool) -> Dataset:
     """`is_top_level` is for `train`, `dev` and `eval` themselves, which have default orderings of their own."""

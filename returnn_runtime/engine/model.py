@@ -16,8 +16,6 @@ from returnn_runtime.training.checkpoints import Checkpoints
 from returnn_runtime.training.seeding import seed_for_model
 from returnn_runtime.training.state import restore_model
 
-__all__ = ["LoadedModel", "Origin", "load_model", "named_origin", "select_device"]
-
 
 @dataclass(frozen=True)
 class Origin:

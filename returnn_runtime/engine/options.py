@@ -11,8 +11,6 @@ from returnn_runtime.config import require
 from returnn_runtime.training.schedule import ScheduleOptions
 from returnn_runtime.training.updater import UpdaterOptions
 
-__all__ = ["DataOptions", "ForwardOptions", "ModelOptions", "StorageOptions", "TrainOptions"]
-
 Function = Callable[..., Any]
 
 

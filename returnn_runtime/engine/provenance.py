@@ -7,8 +7,6 @@ from typing import Any
 
 import torch
 
-__all__ = ["machine_facts", "runtime_version"]
-
 
 def runtime_version() -> str:
     try:

@@ -15,8 +15,6 @@ from returnn_runtime.engine.train import train
 from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger
 
-__all__ = ["config_warnings", "run_task"]
-
 _READ_ELSEWHERE = {
     "backend",
     "cache_size",

@@ -30,8 +30,6 @@ from returnn_runtime.training.seeding import seed_generators
 from returnn_runtime.training.state import describe_optimizer, ensure_finite, restore_optimizer
 from returnn_runtime.training.updater import Position, Updater
 
-__all__ = ["train"]
-
 
 def train(options: TrainOptions, on_saved: Callable[[int], object] = lambda epoch: None) -> None:
     """Train up to `num_epochs`. `on_saved` is told each epoch from which a new process could continue."""
@@ -54,7 +52,7 @@ class _Training:
         self.checkpoints = Checkpoints(storage.model) if storage.model else None
         if not self.checkpoints:
             logger.warning('config["model"] is not set, so no checkpoint will be saved.')
-        self.history = History(storage.learning_rate_file)
+        self.history = History.recover(storage.learning_rate_file)
         self.start = start = find_start(options, self.checkpoints, self.history)
         self.history.forget_after(start.epochs_done)
         self.schedule = Schedule(options.schedule, self.history.epochs)
@@ -70,7 +68,7 @@ class _Training:
         if self.start.is_resumed:
             logger.info("Continuing after epoch %d, at step %d", done, self.step)
             on_saved(done)
-            if self.history.path:
+            if self.history.has_scores(done, "train"):
                 self._conclude(done)
         for epoch in range(done + 1, last + 1):
             self._train_epoch(epoch)
@@ -114,10 +112,11 @@ class _Training:
 
     def _save(self, checkpoints: Checkpoints, epoch: int) -> None:
         ensure_finite(self.model, self.updater.optimizer)
+        optimizer = describe_optimizer(self.updater.optimizer, self.model, self.options.updater.optimizer)
         checkpoints.save(
             epoch,
             self.model.state_dict(),
-            describe_optimizer(self.updater.optimizer, self.model, self.options.updater.optimizer),
+            optimizer | {"history": self.history.state_dict()},
             step=self.step,
             effective_learning_rate=self.updater.rate,
             returnn_version=runtime_version(),

@@ -12,8 +12,6 @@ from returnn_runtime.training.checkpoints import Checkpoints
 from returnn_runtime.training.cleanup import KeepPolicy
 from returnn_runtime.training.history import History
 
-__all__ = ["cleanup_old_models", "delete_old_models", "initialize_model"]
-
 
 def initialize_model(options: ModelOptions) -> None:
     """Save the parameters that a training would begin with, as `<model>.pt`."""

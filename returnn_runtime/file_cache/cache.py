@@ -15,8 +15,6 @@ from returnn_runtime.errors import DataError
 from returnn_runtime.file_cache.entry import Entry, fingerprint, locked
 from returnn_runtime.log import DETAIL, logger
 
-__all__ = ["CacheOptions", "FileCache"]
-
 _LAYOUT_VERSION = 1
 _DAY = 24 * 60 * 60
 

@@ -1,13 +1,12 @@
 """The mark that sends a file through the cache."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from returnn_runtime.file_cache.cache import FileCache
 from returnn_runtime.upstream import known_as
-
-__all__ = ["CachedFile", "localize"]
 
 
 @known_as("returnn.util.file_cache")
@@ -20,10 +19,15 @@ class CachedFile:
 
 def localize(value: Any, cache: FileCache, holds: ExitStack) -> Any:
     """`value` with each `CachedFile` in it replaced by the path of a copy, which stays until `holds` is closed."""
-    if isinstance(value, CachedFile):
-        return holds.enter_context(cache.hold(value.filename))
+    return map_leaves(
+        value, lambda leaf: holds.enter_context(cache.hold(leaf.filename)) if isinstance(leaf, CachedFile) else leaf
+    )
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested dicts, lists, tuples and sets, with `change` applied to all else in them."""
     if isinstance(value, dict):
-        return {key: localize(item, cache, holds) for key, item in value.items()}
+        return {key: map_leaves(item, change) for key, item in value.items()}
     if type(value) in (list, tuple, set):
-        return type(value)(localize(item, cache, holds) for item in value)
-    return value
+        return type(value)(map_leaves(item, change) for item in value)
+    return change(value)

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-
-__all__ = ["atomic_path"]
 
 
 @contextmanager
@@ -27,3 +26,10 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise OSError(error.errno, f"Cannot write {target}: {os.strerror(error.errno)}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def set_aside(file: Path) -> None:
+    """Rename `file`, if it exists, to a `*.incomplete` that is not yet taken."""
+    if file.exists():
+        names = (file.with_name(f"{file.name}.incomplete{number or ''}") for number in count())
+        file.rename(next(name for name in names if not name.exists()))

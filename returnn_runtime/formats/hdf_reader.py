@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from returnn_runtime.errors import DataError
 
-__all__ = ["HdfFile", "Stream", "StreamSpec"]
-
 _LONG_SEQUENCE_BYTES = 1024  # from here on, one copy per sequence beats one indexed copy of all rows
 
 
@@ -70,6 +68,8 @@ class HdfFile:
         except DataError:
             raise
         except (OSError, KeyError, ValueError, RuntimeError) as error:
+            if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+                raise OSError(error.errno, f"Cannot read {self.name}: {os.strerror(error.errno)}") from None
             message = f"{self.name} is damaged or is not one of RETURNN's HDF files: {error}. Write it again."
             raise DataError(message) from None
         self.num_seqs = len(self._file["seqLengths"])

@@ -15,8 +15,6 @@ from returnn_runtime.formats.atomic import atomic_path
 from returnn_runtime.formats.hdf_reader import HdfFile
 from returnn_runtime.upstream import known_as
 
-__all__ = ["SimpleHDFWriter"]
-
 _BLOCK_BYTES = 16 << 20
 
 

@@ -33,7 +33,7 @@ def read_learning_rates(path: str | os.PathLike[str]) -> dict[int, EpochData]:
     """The entries of a learning-rate file, by epoch. Raises `DataError`, a `ValueError`, if it is malformed."""
     text = read_text(path)
     if not text.strip():
-        raise DataError(f"{path}: the learning-rate file is empty. Restore it, or delete it to lose its scores.")
+        raise DataError(f"{path}: the learning-rate file is empty.")
     epochs = parse_literal(text, str(path), {"EpochData": _entry})
     if not isinstance(epochs, dict) or not all(type(e) is int and isinstance(d, EpochData) for e, d in epochs.items()):
         raise DataError(

@@ -11,8 +11,6 @@ from typing import Any
 
 from returnn_runtime.errors import DataError
 
-__all__ = ["parse_literal", "read_lines", "read_text"]
-
 _NAMES = {"nan": float("nan"), "inf": float("inf")}
 _NUMBERS: dict[str, Callable[..., Any]] = {
     "float": float,
@@ -23,11 +21,13 @@ _NUMBERS: dict[str, Callable[..., Any]] = {
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a file, gzipped or not, in UTF-8 or, if its byte order mark says so, in UTF-16."""
-    raw = Path(path).read_bytes()
     try:
+        raw = Path(path).read_bytes()
         if raw.startswith(b"\x1f\x8b"):
             raw = gzip.decompress(raw)
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except FileNotFoundError:
+        raise DataError(f"{path}: there is no such file.") from None
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: byte {error.start} is not valid text. Save the file as UTF-8.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

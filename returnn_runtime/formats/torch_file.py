@@ -11,8 +11,6 @@ import torch
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.atomic import atomic_path
 
-__all__ = ["find_damage", "load_torch_file", "save_torch_file"]
-
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 

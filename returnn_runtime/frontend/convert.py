@@ -8,8 +8,6 @@ import torch
 from returnn_runtime.tensor import Dim, Tensor
 from returnn_runtime.tensor.tensor import dtype_name
 
-__all__ = ["convert_to_tensor", "select_backend_torch"]
-
 
 def convert_to_tensor(
     value: Any,

@@ -7,8 +7,6 @@ import torch
 from returnn_runtime.frontend.masking import count_values, sum_values
 from returnn_runtime.tensor import Tensor
 
-__all__ = ["Loss"]
-
 
 @dataclass(kw_only=True)
 class Loss:

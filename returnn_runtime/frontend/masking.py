@@ -4,8 +4,6 @@ import torch
 
 from returnn_runtime.tensor import Tensor
 
-__all__ = ["count_values", "sum_values", "value_mask"]
-
 
 def value_mask(tensor: Tensor) -> torch.Tensor | None:
     """True where `tensor` holds a value, in a shape that broadcasts to it. None if it cannot hold padding."""

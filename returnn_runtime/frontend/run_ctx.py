@@ -13,8 +13,6 @@ from returnn_runtime.frontend.convert import convert_to_tensor
 from returnn_runtime.frontend.loss import Loss
 from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
 
-__all__ = ["RunCtx", "get_run_ctx", "init_forward_step_run_ctx", "init_train_step_run_ctx"]
-
 
 @dataclass(kw_only=True)
 class RunCtx:
@@ -77,7 +75,7 @@ class RunCtx:
         if isinstance(tensor, Tensor):
             output = tensor.copy_transpose(dims or _default_order(tensor))
         else:
-            if dims is None:
+            if dims is None and tensor.ndim:
                 dims = [batch_dim, *(Dim(size, name=f"{name}_dim{i}") for i, size in enumerate(tensor.shape[1:], 1))]
             output = convert_to_tensor(tensor, dims=dims, name=name)
             output.sparse_dim = expected.sparse_dim if expected else None

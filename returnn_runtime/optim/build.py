@@ -11,8 +11,6 @@ from torch.optim import Optimizer
 from returnn_runtime.config import call_user
 from returnn_runtime.errors import ConfigError
 
-__all__ = ["build_optimizer"]
-
 _WHERE = 'config["optimizer"]'
 
 

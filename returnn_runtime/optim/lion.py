@@ -8,8 +8,6 @@ from torch.optim.optimizer import Optimizer, ParamsT
 
 from returnn_runtime.upstream import known_as
 
-__all__ = ["Lion"]
-
 
 @known_as("returnn.torch.optim.lion")
 class Lion(Optimizer):

@@ -10,10 +10,9 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from returnn_runtime.supervisor.link import LINK_VARIABLE, Failure
-
-__all__ = ["FORWARDED_SIGNALS", "Outcome", "run_attempt"]
 
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 FORWARDED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGTSTP)
@@ -52,12 +51,11 @@ def run_attempt(command: Sequence[str], signals: deque[int], grace_seconds: floa
             os.close(reports_end)
             os.close(lifeline_end)
         try:
-            text, passed_on = _watch(trainer, pipe.fileno(), signals, grace_seconds)
+            facts, passed_on = _watch(trainer, pipe.fileno(), signals, grace_seconds)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(trainer.pid, signal.SIGKILL)
             trainer.wait()
-    facts = {key: value for line in text.split(b"\n")[:-1] for key, value in json.loads(line).items()}
     failure = facts.pop("failure", None)
     outcome = Outcome(**facts, failure=failure and Failure(**failure), returncode=trainer.returncode)
     # The trainer may have a use for SIGUSR1 and SIGUSR2; they interrupt it only if it dies of them.
@@ -67,23 +65,27 @@ def run_attempt(command: Sequence[str], signals: deque[int], grace_seconds: floa
 
 def _watch(
     trainer: subprocess.Popen[bytes], reports: int, signals: deque[int], grace_seconds: float
-) -> tuple[bytes, list[int]]:
-    text, passed_on, deadline = b"", [], float("inf")
+) -> tuple[dict[str, Any], list[int]]:
+    facts: dict[str, Any] = {}
+    unfinished, passed_on, deadline = b"", [], float("inf")
     while True:
         has_ended = trainer.poll() is not None
         if select.select([reports], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
             if chunk := os.read(reports, 1 << 16):
-                text += chunk
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    facts |= json.loads(line)
                 continue
             with suppress(subprocess.TimeoutExpired):  # the pipe is closed, so select no longer waits
                 trainer.wait(_POLL_SECONDS)
         while signals:
             passed_on.append(number := signals.popleft())
             _pass_on(trainer, number)
-            if number in _STOP_SIGNALS:
-                deadline = min(deadline, time.monotonic() + grace_seconds)
         if has_ended:
-            return text, passed_on
+            return facts, passed_on
+        # After an exception, Python waits for the threads and processes that the user's code has started.
+        if "failure" in facts or any(number in _STOP_SIGNALS for number in passed_on):
+            deadline = min(deadline, time.monotonic() + grace_seconds)
         if time.monotonic() > deadline:
             trainer.kill()
 

@@ -7,9 +7,7 @@ import traceback
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from returnn_runtime.errors import UserError
-
-__all__ = ["LINK_VARIABLE", "Failure", "Link"]
+from returnn_runtime.errors import DataError, UserError
 
 LINK_VARIABLE = "MEROPE_SUPERVISOR_LINK"
 
@@ -27,6 +25,7 @@ class Failure:
     identity: str
     is_final: bool = False
     """Whether another try cannot help."""
+    is_about_data: bool = False
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
@@ -35,7 +34,8 @@ class Failure:
         details = summary if is_final and not error.__cause__ else "".join(traceback.format_exception(error)).rstrip()
         # By place, not by message: messages hold addresses and sizes that differ each time.
         places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
-        return cls(summary.splitlines()[0], details, " ".join([type(error).__name__, *places[-1:]]), is_final)
+        identity = " ".join([type(error).__name__, *places[-1:]])
+        return cls(summary.splitlines()[0], details, identity, is_final, isinstance(error, DataError))
 
 
 class Link:

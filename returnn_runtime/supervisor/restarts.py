@@ -9,13 +9,11 @@ from returnn_runtime.log import logger, logging_to
 from returnn_runtime.supervisor.attempt import FORWARDED_SIGNALS, Outcome, run_attempt
 from returnn_runtime.supervisor.link import Failure
 
-__all__ = ["supervise"]
-
 
 def supervise(command: Sequence[str], *, grace_seconds: float = 30.0) -> int:
     """Run the trainer `command` until it completes or cannot, and return the exit status.
 
-    A trainer that outlasts a signal to stop by `grace_seconds` is killed.
+    A trainer that outlasts a signal to stop, or its own exception, by `grace_seconds` is killed.
     """
     signals: deque[int] = deque()
     with ExitStack() as handlers:
@@ -34,9 +32,11 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
             return 0
         if outcome.restart is not None:
             settings = outcome
-        if outcome.saved_epoch > saved_epoch:
+        if has_advanced := outcome.saved_epoch > saved_epoch:
             saved_epoch, seen = outcome.saved_epoch, set()
         failure = outcome.failure or _silent_failure(outcome.returncode)
+        # A bad file in a training that has worked so far may be no more than a file server's bad moment.
+        is_final = failure.is_final and not (failure.is_about_data and has_advanced)
         # Killed before it had read its config, a trainer has done nothing that could not be done twice.
         may_restart = outcome.returncode < 0 if settings.restart is None else settings.restart
         with logging_to(settings.log_files, settings.verbosity):
@@ -45,13 +45,19 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
                 return 128 + outcome.interrupted_by
             if failure.identity in seen:
                 logger.error("Giving up: the trainer failed in the same way twice, and saved no epoch in between.")
-            if failure.identity in seen or failure.is_final or not may_restart:
+            if failure.identity in seen or is_final or not may_restart:
                 logger.error("%s", failure.details)
-                return 128 - outcome.returncode if outcome.returncode < 0 else outcome.returncode or 1
+                return _exit_status(outcome)
             seen.add(failure.identity)
             if outcome.failure:
                 logger.error("%s", failure.details)
             logger.error("Restarting the trainer. Cause: %s", failure.summary)
+
+
+def _exit_status(outcome: Outcome) -> int:
+    if outcome.failure or not outcome.returncode:
+        return 1
+    return outcome.returncode if outcome.returncode > 0 else 128 - outcome.returncode
 
 
 def _silent_failure(returncode: int) -> Failure:

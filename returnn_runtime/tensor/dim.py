@@ -12,8 +12,6 @@ from returnn_runtime.upstream import known_as
 if TYPE_CHECKING:
     from returnn_runtime.tensor.tensor import Tensor
 
-__all__ = ["Dim", "DimKind", "batch_dim"]
-
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
@@ -145,7 +143,7 @@ class Dim:
         sizes = max(templates, key=lambda template: len(template.dims)).copy_template(name=self.name)
         a, b = _size_of(left), _size_of(right)
         if a is not None and b is not None:
-            sizes.raw_tensor = _OPERATORS[symbol](a, b)
+            sizes.raw_tensor = _OPERATORS[symbol](a, b).clip(0)  # of a sequence that is too short, nothing is left
         return sizes
 
     def _identity(self) -> Hashable:

@@ -5,8 +5,6 @@ from types import EllipsisType
 
 from returnn_runtime.tensor.dim import Dim, batch_dim
 
-__all__ = ["dims_from_shape"]
-
 
 def dims_from_shape(
     name: str, shape: Sequence[int | None] | None, *, dim: int | EllipsisType | None, sparse: bool, has_time: bool

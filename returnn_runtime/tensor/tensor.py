@@ -10,8 +10,6 @@ from returnn_runtime.tensor.dim import Dim, batch_dim
 from returnn_runtime.tensor.shapes import dims_from_shape
 from returnn_runtime.upstream import known_as
 
-__all__ = ["Tensor", "dtype_name"]
-
 
 @known_as("returnn.tensor.tensor")
 class Tensor:

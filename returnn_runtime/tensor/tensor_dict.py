@@ -8,8 +8,6 @@ from typing import Any
 from returnn_runtime.tensor.tensor import Tensor
 from returnn_runtime.upstream import known_as
 
-__all__ = ["TensorDict"]
-
 
 @known_as("returnn.tensor.tensor_dict")
 class TensorDict:

@@ -6,15 +6,13 @@ An epoch is complete when both files are there and whole. The model file is writ
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from returnn_runtime.errors import DataError
+from returnn_runtime.errors import DataError, UserError
+from returnn_runtime.formats.atomic import set_aside
 from returnn_runtime.formats.torch_file import find_damage, save_torch_file
 from returnn_runtime.log import logger
-
-__all__ = ["Checkpoints"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Checkpoints:
     def save(self, epoch: int, model: Mapping[str, Any], optimizer: Mapping[str, Any], **facts: Any) -> None:
         """`optimizer` is as `describe_optimizer` gives it. Both files also get `epoch` and `facts`."""
         if self.model_file(epoch).exists():
-            raise DataError(f"{self.model_file(epoch)} appeared during its epoch. Is this training running twice?")
+            raise UserError(f"{self.model_file(epoch)} appeared during its epoch. Is this training running twice?")
         save_torch_file(self.optimizer_file(epoch), {**optimizer, "epoch": epoch, **facts})
         save_torch_file(self.model_file(epoch), {"model": model, "epoch": epoch, **facts})
 
@@ -65,8 +63,8 @@ class Checkpoints:
                 break
         for epoch, fault in faults.items():
             logger.warning("%s. Epoch %d is set aside, as *.incomplete, and will be trained again.", fault, epoch)
-            _set_aside(self.model_file(epoch))
-            _set_aside(self.optimizer_file(epoch))
+            set_aside(self.model_file(epoch))
+            set_aside(self.optimizer_file(epoch))
         return max(set(epochs) - set(faults), default=None)
 
     def _damage(self, epoch: int) -> str | None:
@@ -81,9 +79,3 @@ class Checkpoints:
             f"There are checkpoints, but none to continue from: {reasons}. Restore the optimizer file, or move "
             f"{self.prefix}.* away to begin again. import_model_train_epoch1 begins from an existing model's weights."
         )
-
-
-def _set_aside(file: Path) -> None:
-    if file.exists():
-        names = (file.with_name(f"{file.name}.incomplete{number or ''}") for number in count())
-        file.rename(next(name for name in names if not name.exists()))

@@ -2,19 +2,48 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
 
-from returnn_runtime.formats.learning_rates import META_PREFIX, read_learning_rates, write_learning_rates
+from returnn_runtime.errors import DataError
+from returnn_runtime.formats.atomic import set_aside
+from returnn_runtime.formats.learning_rates import META_PREFIX, EpochData, read_learning_rates, write_learning_rates
+from returnn_runtime.log import logger
 
-__all__ = ["History"]
+_STATE_VERSION = 1
 
 
 class History:
-    """Without a `path`, nothing is kept beyond this process."""
+    """Without a `path`, no file is read or written."""
 
     def __init__(self, path: str | None) -> None:
         self.path = path
         self.epochs = read_learning_rates(path) if path and os.path.exists(path) else {}
+
+    @classmethod
+    def recover(cls, path: str | None) -> Self:
+        """Sets a file aside that is cut short or zeroed. Any other fault may be a slip in an edit, and is raised."""
+        try:
+            return cls(path)
+        except DataError:
+            raw = Path(str(path)).read_bytes()
+            if b"\0" not in raw and 0 < raw.count(b"{") <= raw.count(b"}"):
+                raise
+        logger.warning("%s is cut short or overwritten. It is set aside, as *.incomplete.", path)
+        set_aside(Path(str(path)))
+        return cls(path)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The epochs that were trained, as plain data."""
+        trained = {epoch: asdict(data) for epoch, data in self.epochs.items() if data.error}
+        return {"version": _STATE_VERSION, "epochs": trained}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state["version"] != _STATE_VERSION:
+            raise DataError(f"The saved scores have the format {state['version']}. Use a newer Merope.")
+        self.epochs |= {epoch: EpochData(**data) for epoch, data in state["epochs"].items()}
+        self._write()
 
     def has_scores(self, epoch: int, dataset: str) -> bool:
         return epoch in self.epochs and any(key.startswith(f"{dataset}_loss_") for key in self.epochs[epoch].error)
@@ -23,9 +52,12 @@ class History:
         error = self.epochs[epoch].error
         error.update({f"{dataset}_loss_{name}": score for name, score in scores.items()})
         error.update({META_PREFIX + key: value for key, value in meta.items()})
-        if self.path:
-            write_learning_rates(self.path, self.epochs)
+        self._write()
 
     def forget_after(self, epoch: int) -> None:
         """Drop the later epochs that were trained, but whose checkpoints are lost. Rates set in advance stay."""
         self.epochs = {number: data for number, data in self.epochs.items() if number <= epoch or not data.error}
+
+    def _write(self) -> None:
+        if self.path:
+            write_learning_rates(self.path, self.epochs)

@@ -10,8 +10,6 @@ from returnn_runtime.config import require
 from returnn_runtime.formats.learning_rates import EpochData
 from returnn_runtime.log import logger
 
-__all__ = ["Schedule", "ScheduleOptions"]
-
 _CONTROLS = ("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs", "newbob_multi_epoch")
 
 Change = float | Callable[[float], float]

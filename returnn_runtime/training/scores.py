@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 from returnn_runtime.frontend import Loss
 
-__all__ = ["Scores", "format_scores"]
-
 
 class Scores:
     """With `with_exp`, each loss that is not an error also gives `<name>:exp`, its perplexity."""

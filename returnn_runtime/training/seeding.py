@@ -6,8 +6,6 @@ import random
 import numpy as np
 import torch
 
-__all__ = ["seed_for_model", "seed_generators"]
-
 
 def seed_for_model(epoch: int, step: int, random_seed: int) -> None:
     """Seed torch as RETURNN does before `get_model`, which gives the same initial parameters."""

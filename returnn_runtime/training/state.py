@@ -8,8 +8,6 @@ import torch
 from returnn_runtime.errors import DataError, TrainingError
 from returnn_runtime.log import logger
 
-__all__ = ["describe_optimizer", "ensure_finite", "restore_model", "restore_optimizer"]
-
 
 def restore_model(model: torch.nn.Module, content: Mapping[str, Any], file: str) -> None:
     """Load a model file's content, or a bare state dict. Missing parameters are an error; extra ones are not."""

@@ -10,8 +10,6 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
 from returnn_runtime.config import call_user, require
 from returnn_runtime.optim import build_optimizer
 
-__all__ = ["Position", "Updater", "UpdaterOptions"]
-
 
 @dataclass(frozen=True)
 class Position:

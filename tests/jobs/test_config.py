@@ -13,7 +13,7 @@ import pytest
 import serialization_subjects as subjects
 
 from jobs.returnn import CodeWrapper, PtCheckpoint, ReturnnConfig, WriteReturnnConfigJob
-from returnn.tensor import Dim, batch_dim
+from returnn.tensor import Dim, TensorDict, batch_dim
 from returnn.util.file_cache import CachedFile
 from serialization import Collection, Import, NonhashedCode, PartialImport, SerializationError
 from sisyphus import tk
@@ -38,6 +38,7 @@ def test_the_manuals_example_gives_the_file_that_it_shows(tmp_path):
     names["config"].write(tmp_path / "returnn.config")
     text = (tmp_path / "returnn.config").read_text()
     assert text.replace(str(tmp_path), "/setup").replace("g2p_manual.", "g2p.") == shown
+    assert TensorDict(names["config"].get("extern_data"))["classes"].dim == 40
 
 
 def test_writing_and_hashing_change_nothing(tmp_path):
@@ -87,6 +88,21 @@ def test_a_dim_is_shared_between_settings_and_epilog(load):
 def test_checkpoints_and_cached_files_hold_plain_names(load):
     settings = load(ReturnnConfig({"f": partial(dict, a=PtCheckpoint(tk.Path("/a")), b=CachedFile(tk.Path("/b")))}))
     assert settings["f"]() == {"a": "/a", "b": CachedFile("/b")}
+
+
+def test_a_cached_path_in_a_dataset_leads_to_the_file_cache(load, tmp_path):
+    def config(cached):
+        path = tk.Path("/a", cached=cached)
+        train = {"files": [(path, tk.Path("/b"))], "marked": CachedFile(path), "f": partial(dict, a=[path])}
+        train["folder"] = tk.Path(str(tmp_path), cached=cached)
+        return ReturnnConfig({"train": train, "eval_datasets": {"x": {"files": [path]}}, "vocabulary": path})
+
+    settings = load(config(True))
+    assert settings["train"]["files"] == [(CachedFile("/a"), "/b")]
+    assert settings["eval_datasets"]["x"]["files"] == [settings["train"]["marked"]] == [CachedFile("/a")]
+    assert settings["train"]["f"]()["a"] == [settings["vocabulary"]] == ["/a"]
+    assert settings["train"]["folder"] == str(tmp_path)
+    assert short_hash(config(True)) == short_hash(config(False))
 
 
 def test_update_merges_and_joins():

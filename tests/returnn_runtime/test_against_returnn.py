@@ -14,7 +14,8 @@ batching = "sort_bin_shuffle:.8"
 cache_size = "0"
 """
 VARIANTS = {
-    "distributed files": "num_epochs = 3",
+    # RETURNN fills its RAM cache in a thread, and on a busy machine can score sequences that are not there yet.
+    "distributed files": 'num_epochs, cache_size = 3, "0"',
     "adamw": PLAIN_HDF,
     "lion": PLAIN_HDF
     + """

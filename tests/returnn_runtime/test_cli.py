@@ -85,6 +85,11 @@ assert "torch" not in sys.modules
     assert done.returncode == 0, done.stderr
 
 
+def test_the_trainer_lifts_a_low_limit_on_open_files(tmp_path):
+    (tmp_path / "c.py").write_text("import os\nprint(len([os.dup(1) for _ in range(200)]))\nraise SystemExit")
+    assert run(["sh", "-c", 'ulimit -Sn 64; exec "$@"', "sh", *MODULE, "c.py"], tmp_path).stdout == "200\n"
+
+
 @pytest.mark.parametrize("overrides", [[], ["++use_train_proc_manager", "False"]])
 def test_exiting_early_is_no_success(tmp_path, overrides):
     (tmp_path / "c.py").write_text("raise SystemExit(0)")

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 from functools import partial
 
@@ -167,15 +168,22 @@ def cached_shard(entries, *, key):
     return {"class": "HDFDataset", "files": [CachedFile(entry[key]) for entry in entries], "seq_ordering": "random"}
 
 
-def test_distributed_files_pass_through_a_cache_smaller_than_the_corpus(corpus, tmp_path, caplog):
+def plain_shard(entries, *, key):
+    return hdf(*(entry[key] for entry in entries), seq_ordering="random")
+
+
+@pytest.mark.parametrize(
+    ("mark", "shard"), [(str, cached_shard), (CachedFile, plain_shard), (CachedFile, cached_shard)]
+)
+def test_distributed_files_pass_through_a_cache_smaller_than_the_corpus(corpus, tmp_path, caplog, mark, shard):
     files = sorted(corpus.glob("train*.hdf"))
     cache = FileCache(CacheOptions(cache_directory=str(tmp_path), max_bytes=max(map(os.path.getsize, files))))
     spec = {
         "class": "DistributeFilesDataset",
-        "files": [{"words": file} for file in files],
+        "files": [{"words": mark(file)} for file in files],
         "partition_epoch": 5,
         "seq_ordering": "random",
-        "get_sub_epoch_dataset": partial(cached_shard, key="words"),
+        "get_sub_epoch_dataset": partial(shard, key="words"),
     }
     tags = []
     with init_dataset(spec, file_cache=cache) as dataset:
@@ -195,9 +203,24 @@ def test_a_cached_list_file_and_the_cache_manager(corpus, tmp_path):
     assert {path.name for path in tmp_path.glob("cache/**/file/*")} == {"dev.hdf", "tags.txt"}
 
 
-@pytest.mark.parametrize(("name", "text"), [("l.txt", "# shards\r\n%s\r\n"), ("l.json", '["%s"]'), ("l.py", "['%s']")])
+@pytest.mark.parametrize(("name", "text"), [("l.txt", "# shards\r\n%s\r\n"), ("l.JSON", '["%s"]'), ("l.py", "['%s']")])
 def test_distributed_files_from_a_list_file(corpus, tmp_path, name, text):
     (tmp_path / name).write_text(text % (corpus / "dev.hdf"), encoding="utf-8-sig")
     spec = {"class": "DistributeFilesDataset", "files": tmp_path / name}
     spec["get_sub_epoch_dataset"] = lambda files: hdf(*files, seq_ordering="default")
     assert batches(spec) == batches(hdf(corpus / "dev.hdf"))
+
+
+def test_a_missing_list_file_is_named(corpus):
+    with pytest.raises(DataError, match=r"absent\.txt: there is no such file"):
+        init_dataset(hdf(corpus / "dev.hdf", seq_list_filter_file="absent.txt"))
+
+
+def test_a_file_that_the_system_cannot_open_is_not_called_damaged(corpus):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"Cannot read .*dev\.hdf: Too many open files"):
+            HDFDataset([corpus / "dev.hdf"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

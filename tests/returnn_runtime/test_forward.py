@@ -33,6 +33,11 @@ def test_padding_reaches_neither_loss_nor_gradient():
     assert raw.grad.tolist() == [[1, 1], [1, 0]]
 
 
+def test_a_shortened_dimension_has_no_negative_length():
+    time = Dim(convert_to_tensor([7, 2], dims=[batch_dim]))
+    assert (time - 4).dyn_size.tolist() == [3, 0]
+
+
 def test_outputs_take_their_dimensions_from_model_outputs(setup):
     outputs = np.load(run_here(setup(ANNOUNCED % (0, MARK))) / "outputs.npz")
     first_word = np.random.default_rng(99)
@@ -47,10 +52,11 @@ def test_outputs_take_their_dimensions_from_model_outputs(setup):
         (ANNOUNCED % (0, MARK.replace("raw_tensor", "raw_tensor.long()")), "int64.*announces.*int32"),
         (ANNOUNCED % (1, MARK), "but a length of"),
         ("def forward_step(**_): rf.get_run_ctx().mark_as_output(torch.zeros(99), 'x')", "needs a batch_dim"),
+        ("def forward_step(**_): rf.get_run_ctx().mark_as_output(torch.zeros(()), 'x')", "needs a batch_dim"),
         ("max_seq_length = 5", "allow_skipping_seqs_in_forward"),
         ("load = 'absent.pt'", "no such file"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_wrong_forward_run_never_finishes_its_callback(setup, changes, message):
     folder = setup(changes)

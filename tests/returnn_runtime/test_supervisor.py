@@ -11,8 +11,8 @@ import pytest
 from processes import eventually, is_alive
 
 TRAINER = """
-import ctypes, os, signal, subprocess, sys, time
-from returnn_runtime.errors import ConfigError
+import ctypes, os, signal, subprocess, sys, threading, time
+from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.supervisor import Failure, Link
 
 link = Link.inherited()
@@ -21,6 +21,7 @@ def die(): os.kill(os.getpid(), signal.SIGKILL)
 def fail(error):
     try: raise error
     except Exception: link.failed(Failure.of(error)); sys.exit(1)
+def linger(): threading.Thread(target=time.sleep, args=[600]).start()
 def hang():
     child = subprocess.Popen(["sleep", "600"])
     print(os.getpid(), child.pid, flush=True)
@@ -60,7 +61,11 @@ def start(tmp_path):
         (["configure(); link.saved(1); die()"] * 2, 137, "The trainer was killed by SIGKILL"),
         ([f"configure(); fail(KeyError({n}))" for n in (1, 2)], 1, "KeyError: 2"),
         (["configure(); os._exit(0)"] * 2, 1, "The trainer exited with status 0 without completing"),
-        (["configure(); fail(ConfigError('no use trying'))"], 1, "ConfigError: no use trying"),
+        (["configure(); link.saved(1); fail(ConfigError('no use trying'))"], 1, "ConfigError: no use trying"),
+        (["configure(); fail(DataError('no such file'))"], 1, "DataError: no such file"),
+        (["configure(); link.saved(1); fail(DataError('no such file'))", DONE], 0, "Restarting"),
+        (["configure(); link.saved(1); fail(DataError('no such file'))"] * 2, 1, "DataError: no such file"),
+        (["configure(); linger(); fail(KeyError(1))"] * 2, 1, "KeyError: 1"),
         (["configure(restart=False); die()"], 137, "The trainer was killed"),
         (["fail(ImportError('in the config'))"], 1, "ImportError: in the config"),
     ],

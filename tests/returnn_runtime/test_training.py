@@ -10,7 +10,7 @@ import torch
 from tiny_setup import parameters_of, run_here, scores_of, write_config
 
 from returnn_runtime.config import get_global_config
-from returnn_runtime.errors import ConfigError, DataError, TrainingError
+from returnn_runtime.errors import ConfigError, DataError, TrainingError, UserError
 
 NOISY = """
 import random
@@ -87,8 +87,43 @@ def test_a_finished_training_is_left_alone(finished):
     assert times() == before
 
 
+@pytest.mark.parametrize(
+    "damage", [zero_some_bytes, lambda path: os.truncate(path, 700), lambda path: os.truncate(path, 0), os.unlink]
+)
+def test_lost_scores_are_restored(setup, unbroken, caplog, damage):
+    folder = run_here(setup(NOISY), num_epochs=3)
+    damage(folder / "learning_rates")
+    assert_same_result(run_here(folder), unbroken)
+    assert "restored from models/epoch.003.opt.pt" in caplog.text
+    assert (folder / "learning_rates.incomplete").exists() == (damage is not os.unlink)
+
+
+def test_newbob_resumes_without_a_learning_rate_file(setup, unbroken):
+    folder = run_here(setup(NOISY + "learning_rate_file = None"), num_epochs=3)
+    assert scores_of(unbroken)[4]["rate"] < scores_of(unbroken)[1]["rate"]
+    assert parameters_of(run_here(folder)) == parameters_of(unbroken)
+
+
+def test_a_checkpoint_from_a_second_training_stops_this_one_for_good(finished):
+    other = finished / "models/epoch.005.pt"
+    with pytest.raises(UserError, match="running twice") as stop:
+        run_here(finished, num_epochs=5, epoch_end=lambda **_: other.write_text("theirs"))
+    assert other.read_text() == "theirs"
+    assert not isinstance(stop.value, DataError)  # which the supervisor would try again
+
+
+def test_a_mistyped_rate_is_not_taken_for_damage(finished):
+    file = finished / "learning_rates"
+    file.write_text(file.read_text().removesuffix("}\n") + "5: EpochData(learningRate=0,001, error={})}")
+    with pytest.raises(DataError, match=r"learning_rates, line \d+"):
+        run_here(finished, num_epochs=5)
+
+
 @pytest.mark.parametrize(("lost", "message"), [("models/*.opt.pt", "none to continue"), ("learning_rates", "scores")])
 def test_resuming_without_optimizer_or_scores_is_refused(finished, lost, message):
+    as_in_returnn = torch.load(finished / "models/epoch.004.opt.pt")
+    del as_in_returnn["history"]
+    torch.save(as_in_returnn, finished / "models/epoch.004.opt.pt")
     for path in finished.glob(lost):
         path.unlink()
     with pytest.raises(DataError, match=message):
