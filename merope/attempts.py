@@ -36,6 +36,7 @@ class Record:
     host: str
     pid: int
     process_start: float  # seconds after boot, which tells the worker from a later process with its pid
+    session: int | None  # None where it is not the worker's own, as for one started in a shell
     gpus: list[str]
     started: float
     ended: float | None = None
@@ -104,6 +105,7 @@ class Attempt:
             host=socket.gethostname(),
             pid=os.getpid(),
             process_start=_process_start(os.getpid()) or 0,
+            session=os.getsid(0) if self == Attempt.assigned(self.task) else None,
             gpus=split_devices(os.environ.get("CUDA_VISIBLE_DEVICES", "")),
             started=time.time(),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import pprint
@@ -24,10 +25,13 @@ class JobDirectory:
     def path(self) -> str:
         return os.path.join(self.work_dir, self.name)
 
-    @property
+    @functools.cached_property
     def records(self) -> str:
-        """Merope's own files on this job. They lie outside its directory, which Sisyphus's clean-up archives."""
-        return os.path.join(self.work_dir, ".merope", "jobs", self.name)
+        """Merope's own files on this job. They lie outside its directory, which Sisyphus's clean-up archives.
+
+        The name is the same for all setups that reach one work directory through links.
+        """
+        return os.path.join(os.path.realpath(self.work_dir), ".merope", "jobs", self.name)
 
     def __truediv__(self, name: str) -> str:
         return os.path.join(self.work_dir, self.name, name)

@@ -33,13 +33,14 @@ class Links:
                     log.warning("The alias %s stays with %s, and is not given to %s.", name, first, job)
 
     def expect(self, output: Output) -> None:
-        """Take away links to another job's result, which would pass for this one's until it is there."""
+        """Take away links to an old or half-written file, which would pass for the result until that is there."""
         for name in output.link_names():
             if (first := self._outputs.setdefault(name, output.path)) != output.path:
                 log.warning("The output %s stays %s, and is not %s.", name, first.rel_path(), output.path.rel_path())
                 continue
             link = self._make_room(self._settings.OUTPUT_DIR, name)
-            if os.path.islink(link) and os.path.realpath(link) != os.path.realpath(output.path.get_path()):
+            is_right = os.path.realpath(link) == os.path.realpath(output.path.get_path()) and output.path.available()
+            if os.path.islink(link) and not is_right:
                 self._note(f"Outdated output: {self._shown(name)} (was -> {os.readlink(link)})")
                 files.remove(link)
 

@@ -77,7 +77,7 @@ class Manager:
         """Run all that can run. One job's failure stops only what depends on it."""
         self._start_what_is_ready()
         while self._dispatcher.workers:
-            self._publisher.draft_reports()
+            self._publisher.draft_due_reports()
             self._observer.update(self.progress())
             for unit in self._dispatcher.ended(_POLL_SECONDS):
                 with self._blaming(unit.job):
@@ -86,7 +86,9 @@ class Manager:
             for job in {unit.job for unit in self._dispatcher.workers}:
                 self._frontier.recheck(job)
             self._start_what_is_ready()
-        self._publisher.draft_reports(all_now=True)
+        for report in self._publisher.expected_reports():
+            with self._blaming(report):
+                self._publisher.conclude(report)
         self._explain_what_is_missing()
         return Outcome(
             jobs_done=self._jobs_done,
@@ -109,7 +111,10 @@ class Manager:
             self._take_new_targets()
             if (waiter := self._frontier.next_ready()) is not None:
                 with self._blaming(waiter):
-                    self._begin(waiter) if isinstance(waiter, Job) else self._publisher.deliver(waiter)
+                    if isinstance(waiter, Job):
+                        self._begin(waiter)
+                    else:
+                        self._publisher.deliver(waiter)
             elif request := self._dispatcher.next_that_fits():
                 with self._blaming(request.unit.job):
                     self._review(request.unit, admitted=request)
@@ -219,5 +224,5 @@ class Manager:
         """Recipes' code runs in the manager too. If it raises, that is the failure of one job, not of the run."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self._fail(problems.raised(waiter, error))

@@ -42,7 +42,7 @@ def stopped(unit: Unit, state: State) -> Problem:
     )
 
 
-def raised(waiter: Waiter, error: Exception) -> Problem:
+def raised(waiter: Waiter, error: BaseException) -> Problem:
     """The recipe's own code failed in the manager, as in `tasks()` or a report."""
     details = "" if isinstance(error, SetupError) else user_traceback(error)
     return Problem(

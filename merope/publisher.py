@@ -31,20 +31,29 @@ class Publisher:
             case Output():
                 self.outputs.update(dict.fromkeys(self._links.publish(target), target.path))
             case Report():
-                self._next_draft.pop(target, None)
-                text = target.render()
-                self.reports[self._links.write(target, text)] = text
+                self._draft(target)
             case Callback():
                 target.function(*target.args, **target.kwargs)
         self.pending.remove(target)
 
-    def draft_reports(self, *, all_now: bool = False) -> None:
-        """Write the unfinished reports that are due, with the values that exist so far."""
-        now = time.monotonic()
+    def draft_due_reports(self) -> None:
         for report, due in self._next_draft.items():
-            if all_now or now >= due:
-                self._next_draft[report] = now + report.update_frequency
-                text = "This report is not ready: some of its values are still missing.\n"
-                with contextlib.suppress(Exception):  # it need not cope with missing values
-                    text = report.render()
-                self._links.write(report, text)
+            if time.monotonic() >= due:
+                self._draft(report)
+
+    def expected_reports(self) -> list[Report]:
+        return list(self._next_draft)
+
+    def conclude(self, report: Report) -> None:
+        """Write it for the last time, when nothing runs any more: a function may read more than it declares."""
+        self._draft(report)
+        if report not in self.pending:
+            text = report.render()
+            self.reports[self._links.write(report, text)] = text
+
+    def _draft(self, report: Report) -> None:
+        self._next_draft[report] = time.monotonic() + report.update_frequency
+        text = "This report is not ready: some of its values are still missing.\n"
+        with contextlib.suppress(Exception):  # it need not cope with missing values
+            text = report.render()
+        self._links.write(report, text)

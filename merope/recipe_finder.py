@@ -29,11 +29,17 @@ class RecipeFinder:
     ) -> ModuleSpec | None:
         if path is not None:
             return None  # a submodule is found through its package's __path__
-        for entry in self._settings.IMPORT_PATHS:
-            folder, package = os.path.split(self._settings.absolute(entry))
+        for folder, package in self._entries():
             if package in ("", name) and (spec := PathFinder.find_spec(name, [folder])):
                 if spec.origin is None:
                     # A namespace package would look for its folders again, on sys.path.
                     spec.submodule_search_locations = list(spec.submodule_search_locations or ())
                 return spec
         return None
+
+    def folders_in_use(self) -> list[str]:
+        """What `sys.path` would need in order to do this finder's work so far."""
+        return list(dict.fromkeys(folder for folder, package in self._entries() if package in ("", *sys.modules)))
+
+    def _entries(self) -> list[tuple[str, str]]:
+        return [os.path.split(self._settings.absolute(entry)) for entry in self._settings.IMPORT_PATHS]

@@ -78,6 +78,7 @@ class Settings:
         for name in filter(None, ("settings.py" if named is None else named).split(":")):
             path = self.absolute(name)
             if os.path.isfile(path):
+                namespace["__file__"] = path
                 with open(path, "rb") as file:
                     exec(compile(file.read(), path, "exec", dont_inherit=True), namespace)
             elif named:

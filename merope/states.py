@@ -52,11 +52,13 @@ class Status:
 
 
 def status_of(unit: Unit, settings: Settings) -> Status:
-    # The attempt is read before the markers. If a worker gets in between, the claim on the next attempt fails.
-    attempt = Attempt.latest(unit.files)
-    if worker := attempt.live_record():
-        return Status(State.RUNNING, attempt, worker)
-    return Status(_state_at_rest(unit, settings), attempt)
+    while True:
+        attempt = Attempt.latest(unit.files)
+        if worker := attempt.live_record():
+            return Status(State.RUNNING, attempt, worker)
+        state = _state_at_rest(unit, settings)
+        if not attempt.next().exists():  # or another manager's worker has begun, and the files were not at rest
+            return Status(state, attempt)
 
 
 def _state_at_rest(unit: Unit, settings: Settings) -> State:

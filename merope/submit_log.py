@@ -16,7 +16,19 @@ def append_submission(
 ) -> None:
     entry = {**rqmt, "engine_info": engine_info, "engine_name": engine_name, "completed_fraction": completed_fraction}
     with open(task.submit_log, "a", encoding="utf-8") as file:
-        file.write(f"{([task.number], entry)!r}\n")
+        file.write(f"{([task.number], _literal(entry))!r}\n")
+
+
+def _literal(value: Any) -> Any:
+    """A line that cannot be read back would not count against the task's retries."""
+    if isinstance(value, dict):
+        return {_literal(key): _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literal, value))
+    try:
+        return parse_literal(repr(value))
+    except ValueError:
+        return str(value)
 
 
 def submissions(task: TaskFiles) -> list[Submission]:

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SetupError as error:
         print(f"merope: {error}", file=sys.stderr)
         return 1
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # sys.exit(0) in a recipe must not pass for success
         print(user_traceback(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:

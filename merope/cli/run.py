@@ -21,10 +21,7 @@ def main(arguments: argparse.Namespace) -> int:
     logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[_ToPresentStderr()])
     with open_workspace(os.getcwd()) as workspace:
         workspace.settings.warn_of_misspellings()
-        try:
-            load_configs(workspace, arguments.configs)
-        except SystemExit:
-            raise SetupError("The config called sys.exit() before its graph could run.") from None
+        load_configs(workspace, arguments.configs)
         if not workspace.targets:
             raise SetupError("The config asks for nothing. Call tk.register_output(name, job.out_file) in it.")
         return _run(workspace)

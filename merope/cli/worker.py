@@ -8,7 +8,7 @@ import os
 
 from merope.job_directory import TaskFiles
 from merope.job_lookup import find_job
-from merope.worker import run_worker
+from merope.worker.run import run_worker
 from merope.workspace import open_workspace
 
 
@@ -16,4 +16,5 @@ def main(arguments: argparse.Namespace) -> int:
     logging.basicConfig(level=logging.INFO, format="[%(asctime)s] %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     with open_workspace(os.getcwd()) as workspace:
         task = TaskFiles(find_job(workspace.settings, arguments.job), arguments.task, arguments.number)
-        return run_worker(workspace, task, redirect_output=arguments.redirect_output)
+        run_worker(workspace, task, redirect_output=arguments.redirect_output)
+    return 0

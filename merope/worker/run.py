@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 from merope.attempts import ATTEMPT_VARIABLE, Attempt
@@ -18,31 +19,34 @@ from merope.job_directory import TaskFiles
 from merope.job_setup import load_job
 from merope.settings import Settings
 from merope.worker.heartbeat import Heartbeat
-from merope.worker.leftovers import end_leftovers
+from merope.worker.leftovers import end_leftovers, end_own_descendants
 from merope.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _KILLED = 128 + signal.SIGKILL
+_LINGER_SECONDS = 10
 
 
-def run_worker(workspace: Workspace, task: TaskFiles, *, redirect_output: bool) -> int:
-    """Run the task in this process, which it takes over, and return the exit status."""
+def run_worker(workspace: Workspace, task: TaskFiles, *, redirect_output: bool) -> None:
+    """Run the task in this process, which it takes over. Unless the task succeeds, the process ends here."""
     attempt = _claim(task)
     if attempt is None:
-        return 0
-    try:
-        end_leftovers(attempt.previous())
-        if task.has_failed():
-            task.begin_next_try()
-        _open_log(task, redirect_output)
-        log.info(
-            "Task %s.%d of %s on %s, pid %d", task.name, task.number, task.job.name, os.uname().nodename, os.getpid()
-        )
-        return _run_and_mark(workspace, attempt)
-    finally:
-        if _is_owner(attempt):
-            attempt.end()
+        return
+    end_leftovers(attempt.previous())
+    if task.has_failed():
+        task.begin_next_try()
+    _open_log(task, redirect_output)
+    log.info("Task %s.%d of %s on %s, pid %d", task.name, task.number, task.job.name, os.uname().nodename, os.getpid())
+    status = _run_and_mark(workspace, attempt)
+    if status:
+        end_own_descendants()
+        attempt.end()
+        os._exit(status)  # an orderly exit would wait for the task's threads, perhaps for ever
+    attempt.end()
+    reminder = threading.Timer(_LINGER_SECONDS, log.warning, ["Waiting for threads or processes that the task left"])
+    reminder.daemon = True
+    reminder.start()
 
 
 def _claim(task: TaskFiles) -> Attempt | None:
@@ -62,12 +66,6 @@ def _claim(task: TaskFiles) -> Attempt | None:
     return attempt
 
 
-def _is_owner(attempt: Attempt) -> bool:
-    """False in a fork of the worker, which unwinds through here if it calls `sys.exit`."""
-    record = attempt.record()
-    return record is None or record.pid == os.getpid()
-
-
 def _open_log(task: TaskFiles, redirect_output: bool) -> None:
     with open(task.log, "a") as file:
         if file.tell():
@@ -81,11 +79,12 @@ def _open_log(task: TaskFiles, redirect_output: bool) -> None:
 
 def _run_and_mark(workspace: Workspace, attempt: Attempt) -> int:
     heartbeat = Heartbeat(attempt)
+    worker = os.getpid()
     try:
         continuable = _run(workspace, attempt.task)
     except BaseException as error:
-        if not _is_owner(attempt):
-            raise
+        if os.getpid() != worker:
+            raise  # a fork of the task is ending, not the task
         sys.stdout.flush()
         print(user_traceback(error), file=sys.stderr, flush=True)
         killed = isinstance(error, subprocess.CalledProcessError) and error.returncode in (_KILLED, -signal.SIGKILL)
@@ -106,6 +105,7 @@ def _run(workspace: Workspace, files: TaskFiles) -> bool:
     """Make the task's calls, and say whether it is continuable."""
     workspace.in_worker = True
     job = load_job(files.job)
+    sys.path += workspace.finder.folders_in_use()  # multiprocessing hands sys.path to its children, but no finder
     for output in job._sis_outputs.values():
         output.cached = False  # the job writes the file itself, not a copy
     _await_inputs(job, workspace.settings)

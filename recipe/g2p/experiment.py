@@ -22,6 +22,9 @@ MODEL = {
     "batch_size": 600,  # letters, padding included
 }
 
+# Settings that do not change the result. This one is for RETURNN, whose RAM cache can mix up data on a busy machine.
+UNHASHED = {"cache_size": "0"}
+
 # The share of the peak learning rate in each epoch. An epoch is a sixth of the training set.
 SCHEDULE = [0.5, 1.0, 1.0, 0.8, 0.6, 0.4, 0.2, 0.05]
 
@@ -69,7 +72,7 @@ def train_model(optimizer: object, peak_rate: float, train: list[tk.Path], dev: 
         "learning_rates": [round(peak_rate * share, 8) for share in SCHEDULE],
         "gradient_clip_global_norm": 1.0,
     }
-    return ReturnnTrainingJob(ReturnnConfig(config), num_epochs=len(SCHEDULE), cpu_rqmt=1)
+    return ReturnnTrainingJob(ReturnnConfig(config, UNHASHED), num_epochs=len(SCHEDULE), cpu_rqmt=1)
 
 
 def decode(best: GetBestPtCheckpointJob, test: list[tk.Path]) -> ReturnnForwardJobV2:
@@ -81,7 +84,7 @@ def decode(best: GetBestPtCheckpointJob, test: list[tk.Path]) -> ReturnnForwardJ
     }
     return ReturnnForwardJobV2(
         model_checkpoint=best.out_checkpoint,
-        returnn_config=ReturnnConfig(config),
+        returnn_config=ReturnnConfig(config, UNHASHED),
         output_files=["lexicon.txt"],
         cpu_rqmt=1,
     )

@@ -8,14 +8,18 @@ import time
 from pathlib import Path
 
 import pytest
+from sample_jobs import Write
 
 from merope.attempts import LEASE_SECONDS, Attempt
 from merope.errors import SetupError
 from merope.job_directory import JobDirectory, TaskFiles
+from merope.job_setup import set_up
+from merope.states import State, Unit, status_of
 
-VERSION_1 = (
-    '{"version": 1, "host": "node7", "pid": 1, "process_start": 5.0, "gpus": ["3"], "started": 9.0, "ended": null}'
-)
+VERSION_1 = """
+{"version": 1, "host": "node7", "pid": 1, "process_start": 5.0, "session": 1, "gpus": ["3"],
+ "started": 9.0, "ended": null}
+"""
 
 
 @pytest.fixture
@@ -60,3 +64,17 @@ def test_newer_format_is_refused(first):
     Path(first.path).write_text('{"version": 2}')
     with pytest.raises(SetupError, match="newer Merope"):
         first.record()
+
+
+def test_a_worker_that_begins_while_the_files_are_read_counts_as_running(workspace, monkeypatch):
+    job = Write("a")
+    unit = Unit(job, job._sis_tasks()[0], 1)
+    set_up(job)
+
+    def begin_just_now(files):
+        Attempt(files, 1).claim()
+        Path(files.log).touch()
+        return False
+
+    monkeypatch.setattr(TaskFiles, "has_failed", begin_just_now)
+    assert status_of(unit, workspace.settings).state is State.RUNNING

@@ -58,6 +58,7 @@ def test_tries(setup, tries, status):
     ("code", "message"),
     [
         ("raise SystemExit(0)", "SystemExit: 0"),
+        ("import threading; threading.Thread(target=time.sleep, args=[600]).start(); 1 / 0", "ZeroDivisionError"),
         ("os._exit(3)", "exit status 3"),
         ("os._exit(0)", "was interrupted"),
         ("job.sh('false | true')", "CalledProcessError"),
@@ -95,6 +96,16 @@ def test_an_old_result_does_not_stand_in_for_a_failed_one(setup):
     assert old.exists() and str(old) in setup.read("log/finished.log")
 
 
+def test_a_half_written_file_does_not_stand_in_for_the_result(setup):
+    code = "File(job.out).write_text('half'); assert not File(gs.BASE_DIR, 'broken').exists()"
+    setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')
+    setup.merope("run")
+    (setup / "broken").touch()
+    setup.merope("retry", "--fresh", "job")
+    setup.merope("run", status=1)
+    assert not (setup / "output/out").exists()
+
+
 def test_users_own_file_under_output_is_kept(setup):
     setup.write("output/out", "mine")
     setup.config('tk.register_output("out", Write("a").out)')
@@ -116,7 +127,8 @@ def test_users_own_file_under_output_is_kept(setup):
         ('Write("a").add_alias("../../x")', r'config\.py", line 3.*(\n    .*)+\nValueError: The alias name'),
         ("import no_such_module", r'config\.py", line 3.*(\n    .*)+\nModuleNotFoundError'),
         ("def broken(:", r"config\.py.*line 3(.|\n)*SyntaxError"),
-        ("raise SystemExit(0)", "called sys.exit"),
+        ("raise SystemExit(0)", "SystemExit: 0"),
+        ("import sys; tk.register_callback(sys.exit)", "callback exit\n  SystemExit"),
         ('Write("a")', "asks for nothing"),
         ("async def py(): pass", "async function"),
     ],

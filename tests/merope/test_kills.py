@@ -3,14 +3,15 @@
 import ast
 import os
 import re
+import shutil
 import signal
 
 from processes import eventually, is_alive
-from setups import finish
+from setups import Setup, finish
 
 
 def gate_pids(setup, attempt=1):
-    """Those of the worker and its child."""
+    """Those of the worker and its children."""
     eventually(lambda: setup.read("runs").count("\n") >= attempt)
     return [int(pid) for pid in setup.read("runs").splitlines()[attempt - 1].split()[1:]]
 
@@ -18,13 +19,32 @@ def gate_pids(setup, attempt=1):
 def test_killed_worker_is_resumed_after_its_descendants_have_ended(setup):
     setup.config('tk.register_output("out", Gate(resume="run").add_alias("job").out)')
     manager = setup.start("run")
-    worker, child = gate_pids(setup)
+    worker, *children = gate_pids(setup)
     os.kill(worker, signal.SIGKILL)
     gate_pids(setup, attempt=2)
-    assert not is_alive(child)
+    assert not any(map(is_alive, children))
     (setup / "open").touch()
     assert "resumed" in finish(manager)
     assert "Started again" in setup.read("alias/job/log.run.1")
+
+
+def test_descendants_end_too_if_no_manager_saw_the_kill_and_another_setup_resumes(setup, tmp_path):
+    setup.config('tk.register_output("out", Gate(resume="run").out)')
+    other = Setup(shutil.copytree(setup.directory, tmp_path / "other"))
+    (setup / "work").mkdir()
+    (other / "work").symlink_to(setup / "work")
+    manager = setup.start("run")
+    worker, *children = gate_pids(setup)
+    manager.kill()
+    manager.communicate()
+    os.kill(worker, signal.SIGKILL)
+    assert all(map(is_alive, children))
+
+    manager = other.start("run")
+    gate_pids(other)
+    assert not any(map(is_alive, children))
+    (other / "open").touch()
+    finish(manager)
 
 
 def test_killed_worker_without_resume_is_not_started_again(setup):
@@ -38,7 +58,9 @@ def test_killed_worker_without_resume_is_not_started_again(setup):
 def test_retries_are_bounded_and_ask_for_more_memory_while_the_engine_has_it(setup):
     setup.settings(engine="LocalEngine(mem=4)")
     code = "note('run'); subprocess.check_call('exit 137', shell=True)"
-    setup.config(f'tk.register_output("out", Script({code!r}, resume="run").add_alias("job").out)')
+    setup.config(
+        f'tk.register_output("out", Script({code!r}, resume="run", rqmt={{"x": [File()]}}).add_alias("job").out)'
+    )
     assert "again and again" in setup.merope("run", status=1)
     submissions = map(ast.literal_eval, setup.read("alias/job/submit_log.run").splitlines())
     assert [request["mem"] for _, request in submissions] == [1, 2, 4, 4]
@@ -68,7 +90,7 @@ def test_next_manager_adopts_the_workers_of_a_killed_one(setup):
     setup.settings(engine="LocalEngine(cpus=1)")
     setup.config('tk.register_output("a", Gate().add_alias("job").out)\ntk.register_output("b", Write("next").out)')
     first = setup.start("run")
-    worker, _ = gate_pids(setup)
+    worker, *_ = gate_pids(setup)
     first.kill()
     first.communicate()
     (setup / "alias/job/error.run.1").touch()  # as if left by an earlier attempt
@@ -86,7 +108,7 @@ def test_next_manager_adopts_the_workers_of_a_killed_one(setup):
 def test_ctrl_c_leaves_the_workers_and_says_how_to_end_them(setup):
     setup.config('tk.register_output("out", Gate().out)')
     manager = setup.start("run")
-    worker, _ = gate_pids(setup)
+    worker, *_ = gate_pids(setup)
     manager.send_signal(signal.SIGINT)
     assert re.search(rf"kill -TERM -{worker}$", finish(manager, status=130))
     assert is_alive(worker)

@@ -86,7 +86,7 @@ def test_reports(setup):
     setup.config("""
         length = Write("abc").out_length
         tk.register_report("template", {"n": length * 2}, template="twice: {n}")
-        tk.register_report("function", lambda: f"{length.get():03}", required=length)
+        tk.register_report("function", lambda: f"{length.get():03}")  # what it reads cannot be seen
         tk.register_report("plain", {"n": 1})
     """)
     assert "twice: 6" in setup.merope("run")
@@ -159,7 +159,7 @@ def test_selector_sends_mini_tasks_to_the_short_engine(setup):
 
 def test_task_sees_a_clean_environment_and_the_settings_hooks(setup):
     setup.settings("""
-        MY_KEY = "mine"
+        MY_KEY = os.path.basename(__file__)
         DEFAULT_ENVIRONMENT_SET["GREETING"] = "$SECRET!"
         def file_caching(path):
             return "/cache" + path
@@ -180,9 +180,23 @@ def test_task_sees_a_clean_environment_and_the_settings_hooks(setup):
     setup.merope("run", env={"SECRET": "hello", "SIS_NUMBER": "3"})
     assert runs(setup) == [
         "[None, 'hello!', '$literal', 'wrapped']",
-        "['mine', 3, '/cache/dev/null', True, 'work']",
+        "['settings.py', 3, '/cache/dev/null', True, 'work']",
         "run",
     ]
+
+
+def test_task_may_start_processes_by_spawning_and_by_forking(setup):
+    code = """
+import multiprocessing, sys
+with multiprocessing.get_context("spawn").Pool(1) as pool:
+    pool.map(wait_for, [os.path.join(gs.BASE_DIR, "runs")])
+if (child := os.fork()) == 0:
+    sys.exit(1)
+os.waitpid(child, 0)
+"""
+    setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')
+    setup.merope("run", timeout=60)
+    assert not (setup / "alias/job/error.run.1").exists()
 
 
 @pytest.mark.parametrize(

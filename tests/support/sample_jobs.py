@@ -54,7 +54,7 @@ class Script(Job):
 
 
 class Gate(Job):
-    """Notes its pid and that of a child in a session of its own, then waits for the file `open`."""
+    """Notes its pid and those of two children that are hard to trace, then waits for the file `open`."""
 
     def __init__(self, name="gate", resume=None):
         self.name, self.resume = name, resume
@@ -74,11 +74,12 @@ class Gate(Job):
         return 0.5
 
     def run(self):
-        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+        children = [subprocess.Popen(["sleep", "600"], **how) for how in ({"start_new_session": True}, {"env": {}})]
         File(self.out_early).write_text("early")
-        note(f"{self.name} {os.getpid()} {child.pid}")
+        note(f"{self.name} {os.getpid()} {children[0].pid} {children[1].pid}")
         wait_for("open")
-        child.kill()
+        for child in children:
+            child.kill()
         File(self.out).write_text("passed")
 
 

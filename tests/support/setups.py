@@ -1,5 +1,6 @@
 """A setup directory, driven through the `merope` command as a user would."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -78,7 +79,9 @@ class Setup:
         """Workers outlive their manager by design, so a test that fails must not leave them behind."""
         for process in psutil.process_iter(["environ"]):
             if (process.info["environ"] or {}).get("MEROPE_ATTEMPT", "").startswith(f"{self.directory}/"):
-                process.kill()
+                with contextlib.suppress(psutil.Error):
+                    for member in [*process.children(recursive=True), process]:
+                        member.kill()
 
 
 def finish(process, status=0, timeout=120):
