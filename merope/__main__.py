@@ -1,5 +1,10 @@
+import os
 import sys
 
-from merope.cli import main
+if __name__ == "__main__":
+    if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
+        del sys.path[0]  # run as a script, as workers are: our modules must not hide a recipe's
 
-sys.exit(main())
+    from merope.cli import main
+
+    sys.exit(main())

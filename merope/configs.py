@@ -2,41 +2,66 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import gc
 import importlib
 import importlib.util
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from typing import Any
 
 from merope.errors import SetupError
 from merope.literals import parse_literal
+from merope.targets import running_config
 from merope.workspace import Workspace
 
 _OWN_PACKAGES = ("jobs", "serialization", "merope", "returnn_runtime")
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def load_configs(workspace: Workspace, names: Sequence[str]) -> None:
-    """Each name is a file, as in `config/asr.py`, or a function, as in `config.asr.baseline(3, 'large')`."""
+    """Each name is a file, as in `config/asr.py`, or a function, as in `config.asr.baseline(3, 'large')`.
+
+    An async config runs until it waits for something that is not there. A manager takes it on from that point.
+    """
     _refuse_hidden_recipes(workspace)
-    for name in names or [_default_name(workspace)]:
-        _load(workspace, name)
+    with _seldom_collecting():
+        for name in names or [_default_name(workspace)]:
+            contextvars.copy_context().run(_load, workspace, name)
+
+
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A graph is built to stay, so the garbage collector would search it again and again for nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 1000, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _default_name(workspace: Workspace) -> str:
-    if os.path.isfile(workspace.settings.absolute("config.py")):
-        return "config.py"
-    if os.path.isdir(workspace.settings.absolute("config")):
-        return "config.main"
+    settings = workspace.settings
+    if os.path.isfile(settings.absolute(settings.CONFIG_FILE_DEFAULT)):
+        return settings.CONFIG_FILE_DEFAULT
+    if os.path.isdir(settings.absolute(settings.CONFIG_FUNCTION_DEFAULT.partition(".")[0])):
+        return settings.CONFIG_FUNCTION_DEFAULT
     raise SetupError(
-        f"There is neither config.py nor config/ in {workspace.settings.BASE_DIR}. "
+        f"There is neither {settings.CONFIG_FILE_DEFAULT} nor config/ in {settings.BASE_DIR}. "
         "Name a config, change to a setup directory, or make one with `merope init DIR`."
     )
 
 
 def _load(workspace: Workspace, name: str) -> None:
     module_name, function_name, arguments = _parse(workspace, name)
+    # One spelling for each config, as its record goes by this name.
+    call = f"{module_name}.{function_name}" + (f"({', '.join(map(repr, arguments))})" if arguments else "")
+    workspace.configs += [] if call in workspace.configs else [call]
+    running_config.set(call)
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
@@ -44,13 +69,20 @@ def _load(workspace: Workspace, name: str) -> None:
             raise  # the config is there, and one of its own imports is not
         searched = ", ".join(workspace.settings.IMPORT_PATHS)
         raise SetupError(f"Cannot find the config {name}: there is no module {error.name} in {searched}.") from None
-    function = getattr(module, function_name, None)
-    if inspect.iscoroutinefunction(function):
-        raise SetupError(f"The config {name} is an async function, which Merope does not support. Use update().")
-    if callable(function):
-        function(*arguments)
+    if callable(function := getattr(module, function_name, None)):
+        if inspect.iscoroutine(result := function(*arguments)):
+            _start_async(workspace, call, result)
     elif function_name != "py":  # a file may also declare its graph as it is imported
         raise SetupError(f"Cannot run the config {name}: the module {module_name} has no function {function_name}.")
+
+
+def _start_async(workspace: Workspace, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+    from merope.async_configs import AsyncConfigs  # asyncio is slow to import
+
+    configs = workspace.async_configs = workspace.async_configs or AsyncConfigs()
+    configs.start(name, coroutine)
+    for _, error in configs.take_failures():
+        raise error
 
 
 def _parse(workspace: Workspace, name: str) -> tuple[str, str, tuple[Any, ...]]:

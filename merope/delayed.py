@@ -9,8 +9,8 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-from merope.hashing import encode
 from merope.import_names import known_as
+from merope.objects.hashing import encode
 
 
 def try_get(v: Any) -> Any:
@@ -27,7 +27,7 @@ class DelayedBase:
         self.b = b
 
     def get(self) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} has to define get().")
+        raise AssertionError(f"{type(self).__name__} has to define get().")  # Sisyphus's choice of type
 
     def is_set(self) -> bool:
         """Whether everything that the value is computed from exists."""
@@ -183,6 +183,8 @@ class DelayedFunction(DelayedFunctionBase):
     """`func(string, *args, **kwargs)`, of which only `string` is resolved."""
 
     def __init__(self, string: Any, func: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+        if getattr(func, "__name__", None) == "<lambda>":
+            encode(func)  # refuses it here, at the recipe's line
         super().__init__(string, *args, **kwargs)
         self.func = func
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import string
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,6 +21,13 @@ class EnvironmentModifier:
         self.set_vars: dict[str, Any] = {}
         self.set_vars_verbatim: dict[str, Any] = {}
 
+    def copy(self) -> EnvironmentModifier:
+        clone = EnvironmentModifier(cleanup_env=self.cleanup_env)
+        clone.keep(self.keep_vars)
+        clone.set(self.set_vars)
+        clone.set_vars_verbatim.update(self.set_vars_verbatim)
+        return clone
+
     def keep(self, var: str | Iterable[str]) -> None:
         self.keep_vars.update([var] if isinstance(var, str) else var)
 
@@ -29,6 +37,12 @@ class EnvironmentModifier:
 
     def set_verbatim(self, key: str, value: Any) -> None:
         self.set_vars_verbatim[key] = value
+
+    def modify_environment(self) -> None:
+        """Apply it to this process."""
+        environment = self.applied_to(os.environ)
+        os.environ.clear()
+        os.environ.update(environment)
 
     def applied_to(self, original: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in original.items() if name in self.keep_vars or not self.cleanup_env}

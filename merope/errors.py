@@ -6,6 +6,7 @@ import os
 import traceback
 
 _OWN_CODE = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
+_GLUE = ("/importlib/__init__.py", "/contextlib.py", "/asyncio/events.py", "/asyncio/base_events.py")
 
 
 class SetupError(Exception):
@@ -20,11 +21,12 @@ def summarize(error: BaseException) -> str:
 def user_traceback(error: BaseException) -> str:
     """The traceback without Merope's frames, so that it ends at the user's line. Whole if none is the user's."""
     shown = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in shown.stack if not _is_machinery(frame.filename)]
+    frames = [frame for frame in shown.stack if not is_machinery(frame.filename)]
     if frames or isinstance(error, SyntaxError):
         shown.stack = traceback.StackSummary.from_list(frames)
     return "".join(shown.format()).rstrip()
 
 
-def _is_machinery(filename: str) -> bool:
-    return filename.startswith(_OWN_CODE) or filename.endswith(("/importlib/__init__.py", "/contextlib.py"))
+def is_machinery(filename: str) -> bool:
+    """Whether code in this file only stands between a command and the user's own lines."""
+    return filename.startswith(_OWN_CODE) or filename.endswith(_GLUE)

@@ -5,39 +5,54 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import shutil
 from collections.abc import Callable, Iterator
+
+DRAFT_PREFIX = ".draft-"
 
 _TAIL_BYTES = 64 * 1024
 
 
 def replace(path: str, content: str | bytes) -> None:
     """Put `content` at `path`, whole or not at all."""
-    with _draft(path) as draft:
+    with draft_of(path) as draft:
         _write(draft, content)
         os.replace(draft, path)
 
 
 def create(path: str, content: str) -> bool:
     """Put `content` at `path` unless something is there. Of several callers, exactly one gets True."""
-    with _draft(path) as draft:
+    with draft_of(path) as draft:
         _write(draft, content)
-        try:
-            os.link(draft, path)
-        except FileExistsError:
-            # An NFS client that repeats the request after a lost reply is told that its own link exists.
-            return os.stat(draft).st_nlink == 2
-        return True
+        return publish(draft, path)
+
+
+def publish(draft: str, path: str) -> bool:
+    """Give a finished draft its name, unless that is taken."""
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        # An NFS client that repeats the request after a lost reply is told that its own link exists.
+        return os.stat(draft).st_nlink == 2
+    return True
+
+
+def target_of(link: str) -> str | None:
+    """Where a symbolic link points; None for anything else."""
+    try:
+        return os.readlink(link)
+    except OSError:
+        return None
 
 
 def point(link: str, target: str) -> bool:
     """Make `link` a symbolic link to `target`, and say whether that changed it. Only links are replaced."""
-    if os.path.islink(link):
-        if os.readlink(link) == target:
-            return False
-    elif os.path.exists(link):
+    if (present := target_of(link)) == target:
+        return False
+    if present is None and os.path.exists(link):
         raise FileExistsError(f"{link} is in the way of a link, and is not one itself. Move it elsewhere.")
     os.makedirs(os.path.dirname(link), exist_ok=True)
-    with _draft(link) as draft:
+    with draft_of(link) as draft:
         os.symlink(target, draft)
         os.replace(draft, link)
     return True
@@ -46,6 +61,14 @@ def point(link: str, target: str) -> bool:
 def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def remove_tree(path: str) -> None:
+    """Remove a file or a folder. Of a link, only the link goes."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    else:
+        remove(path)
 
 
 def set_aside(path: str, name: Callable[[int], str]) -> str:
@@ -66,13 +89,28 @@ def tail(path: str, lines: int) -> str:
     return "\n".join(text.rstrip().splitlines()[-lines:])
 
 
+def holds(path: str, text: str) -> bool:
+    """Whether the file is there, with this content."""
+    try:
+        with open(path, "rb") as file:
+            return file.read() == text.encode(errors="backslashreplace")
+    except OSError:
+        return False
+
+
+def is_gzipped(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
 @contextlib.contextmanager
-def _draft(path: str) -> Iterator[str]:
-    draft = os.path.join(os.path.dirname(path), f".draft-{os.urandom(8).hex()}")
+def draft_of(path: str) -> Iterator[str]:
+    """A name beside `path` to write to. What still has that name afterwards is removed."""
+    draft = os.path.join(os.path.dirname(path), DRAFT_PREFIX + os.urandom(8).hex())
     try:
         yield draft
     finally:
-        remove(draft)
+        remove_tree(draft)
 
 
 def _write(path: str, content: str | bytes) -> None:

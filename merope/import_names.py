@@ -20,10 +20,11 @@ _HOST_PACKAGE = {"sisyphus": "merope", "returnn": "returnn_runtime"}
 def find_fallback(name: str) -> ModuleSpec | None:
     """A real installation of `name` if any finder knows one, else ours. Called from `merope.pth`."""
     if not (name == "sisyphus" and os.environ.get(CLAIM_VARIABLE)):
+        elsewhere = [folder for folder in sys.path if not str(folder).endswith(os.path.join("merope", "compat"))]
         for finder in sys.meta_path:
             if type(finder).__name__ == "MeropeFallback" or not hasattr(finder, "find_spec"):
                 continue
-            spec = finder.find_spec(name, None)
+            spec = finder.find_spec(name, elsewhere if finder is PathFinder else None)
             # A folder that merely has the name, such as a checkout's root, is a namespace package with no origin.
             if spec is not None and spec.origin is not None:
                 return spec

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import copy
-import enum
 import gzip
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from merope import files
 from merope.delayed import DelayedBase
-from merope.hashing import encode
 from merope.import_names import known_as
 from merope.literals import parse_literal
-from merope.object_state import object_state
+from merope.objects.copying import IMMUTABLE, deep_copy
+from merope.objects.hashing import encode
+from merope.objects.survey import survey
 from merope.workspace import current
 
 if TYPE_CHECKING:
@@ -41,7 +41,11 @@ class AbstractPath(DelayedBase):
     The attribute names are those in Sisyphus's pickles.
     """
 
-    _sis_path = True  # how Sisyphus's users recognise a path
+    _sis_path = True  # how a path is recognised
+
+    # A path in a cycle of pickled objects is put into sets before it has its attributes.
+    creator: Job | None = None
+    path = ""
 
     def __init__(
         self,
@@ -82,6 +86,10 @@ class AbstractPath(DelayedBase):
     def tags(self, tags: set[str]) -> None:
         self._tags = tags
 
+    def keep_value(self, value: int) -> None:
+        if self.creator is not None:
+            self.creator.set_keep_value(value)
+
     def rel_path(self) -> str:
         return self.path if self.creator is None else f"{self.creator._sis_path('output')}/{self.path}"
 
@@ -97,6 +105,7 @@ class AbstractPath(DelayedBase):
         return self.get_path()
 
     def get(self) -> Any:
+        _require_worker_if_asked(self)
         return self.get_path()
 
     def available(self, debug_info: object = None) -> bool:
@@ -112,17 +121,17 @@ class AbstractPath(DelayedBase):
 
     def _sis_hash(self) -> bytes:
         owner, path = self._hash_overwrite or (self.creator, self.path)
-        if owner is not None and not isinstance(owner, str):
+        if owner is not None and hasattr(owner, "_sis_id"):
             owner = f"{owner._sis_id()}/output"
         return b"(Path, %b)" % encode((owner, path))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, AbstractPath) or type(self) is not type(other):
             return False
-        return (self.creator, self.path) == (other.creator, other.path)
+        return self.path == other.path and (self.creator is other.creator or self.creator == other.creator)
 
     def __hash__(self) -> int:
-        return hash((self.creator, self.path))
+        return hash((getattr(self.creator, "_sis_id_cache", None), self.path))
 
     def __lt__(self, other: AbstractPath) -> bool:
         if not isinstance(other, AbstractPath):
@@ -137,6 +146,8 @@ class AbstractPath(DelayedBase):
         return dict(vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
+        if current().settings.INCLUDE_CREATOR_STATE:
+            return dict(vars(self))
         # With its creator, a pickled path would drag the whole graph before it along.
         return {**vars(self), "path": self.get_path(), "creator": None}
 
@@ -147,13 +158,18 @@ class AbstractPath(DelayedBase):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         clone = memo[id(self)] = object.__new__(type(self))
-        vars(clone).update({name: copy.deepcopy(value, memo) for name, value in vars(self).items()})
+        state = clone.__dict__ = vars(self).copy()
+        for name, value in state.items():
+            if type(value) not in IMMUTABLE and name != "creator":
+                state[name] = deep_copy(value, memo)
         return clone
 
 
 @known_as("sisyphus.job_path")
 class Path(AbstractPath):
     """A file or folder. Use it wherever a file name is expected."""
+
+    path_type = "Path"
 
     def copy(self) -> Self:
         return copy.copy(self)
@@ -171,6 +187,21 @@ class Path(AbstractPath):
         """The path of `other` inside this folder."""
         return self.copy_append(f"/{other}")
 
+    def size(self) -> int:
+        return os.path.getsize(self.get_path())
+
+    def is_zipped(self) -> bool | None:
+        """Whether the content is gzipped; None while the file is not available."""
+        return files.is_gzipped(self.get_path()) if self.available() else None
+
+    def estimate_text_size(self) -> int:
+        """Roughly the size once unpacked. Recipes compute requests from it, so the factor is Sisyphus's."""
+        return int(self.size() * 3.5) if self.is_zipped() else self.size()
+
+    def lines(self) -> int:
+        with (gzip.open if self.is_zipped() else open)(self, "rb") as file:
+            return sum(1 for _ in file)
+
     def __fspath__(self) -> str:
         return self.get_cached_path()
 
@@ -178,12 +209,14 @@ class Path(AbstractPath):
         return self.get_cached_path()
 
     def __repr__(self) -> str:
-        return f"<Path {self.get_path()}>"
+        return repr(str(self)) if current().settings.LEGACY_PATH_CONVERSION else f"<Path {self.get_path()}>"
 
 
 @known_as("sisyphus.job_path")
 class Variable(AbstractPath):
     """A Python value in a file: its `repr`, or with `pickle=True` a gzipped pickle."""
+
+    path_type = "Variable"
 
     def __init__(self, path: str, creator: Job | None = None, pickle: bool = False, backup: Any = NoBackup) -> None:
         super().__init__(path, creator)
@@ -198,6 +231,7 @@ class Variable(AbstractPath):
 
     def get(self) -> Any:
         """The stored value, or the backup while there is none."""
+        _require_worker_if_asked(self)
         if self.is_set():
             return self._read()
         if self.backup is not NoBackup:
@@ -220,28 +254,27 @@ class Variable(AbstractPath):
             ) from None
 
     def __repr__(self) -> str:
-        return f"<Variable {self.rel_path()} {self}>" if self.is_set() else f"<Variable {self.rel_path()}>"
-
-
-_LEAVES = (str, int, float, complex, bytes, type(None), enum.Enum)
+        if current().settings.LEGACY_VARIABLE_CONVERSION:
+            return repr(self.get())
+        return f"<Variable {self.rel_path()} {self._read()}>" if self.is_set() else f"<Variable {self.rel_path()}>"
 
 
 def find_paths(args: Any) -> set[AbstractPath]:
     """All paths and variables anywhere inside `args`."""
-    found = set()
-    seen = {}  # holds on to temporary states, whose ids would otherwise be reused
-    pending = [args]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, _LEAVES) or id(value) in seen:
-            continue
-        seen[id(value)] = value
-        if isinstance(value, AbstractPath):
-            found.add(value)
-        elif isinstance(value, dict):
-            pending += (item for key, item in value.items() if not (isinstance(key, str) and key.startswith("_sis_")))
-        elif isinstance(value, list | tuple | set | frozenset):
-            pending += value
-        else:
-            pending.append(object_state(value))
-    return found
+    found: list[AbstractPath] = []
+    survey(args, found, {})
+    return set(found)
+
+
+def in_order(paths: Iterable[AbstractPath]) -> list[AbstractPath]:
+    """Sorted, so that a run does not depend on the hash seed."""
+    listed = list(paths)
+    return listed if len(listed) < 2 else sorted(listed, key=AbstractPath._sort_key)
+
+
+def _require_worker_if_asked(path: AbstractPath) -> None:
+    workspace = current()
+    if workspace.settings.DELAYED_CHECK_FOR_WORKER and not workspace.in_worker:
+        raise AssertionError(
+            f"get() of {path.rel_path()} is called outside a task, and DELAYED_CHECK_FOR_WORKER is set."
+        )

@@ -5,16 +5,18 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from merope.engines.base import Engine
 from merope.engines.local import whole_machine
 from merope.errors import SetupError
-from merope.hashing import short_hash
 from merope.literals import parse_literal
+from merope.objects.hashing import short_hash
+from merope.passive_settings import PASSIVE_SETTINGS
 from merope.requirements import Requirements, double_what_ran_out
+from merope.worker_call import OWN_COMMAND
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,34 @@ class Settings:
     FINISHED_LOG: str | None = "log/finished.log"
     IMPORT_PATHS: list[str] = field(default_factory=lambda: ["config", "recipe", "recipe/"])
     TMP_PREFIX: str = field(default_factory=lambda: os.path.join(os.environ.get("TMPDIR", "/tmp"), "sis_"))
+    TEAM_SHARE_DIR: str | None = None
     JOB_USE_TAGS_IN_PATH: bool = False
+    CONFIG_FILE_DEFAULT: str = "config.py"
+    CONFIG_FUNCTION_DEFAULT: str = "config.main"
 
-    # -P keeps the setup directory off sys.path, as it is under the `merope` command.
-    SIS_COMMAND: list[str] | str = field(default_factory=lambda: [sys.executable, "-P", "-m", "merope"])
+    SIS_COMMAND: list[str] | str = field(default_factory=lambda: list(OWN_COMMAND))
     MAX_SUBMIT_RETRIES: int = 3
+    CLEAR_ERROR: bool = False
+    PRINT_ERROR: bool = True
+    PRINT_ERROR_LINES: int = 40
     TASK_INPUTS_MUST_BE_AVAILABLE: bool = True
     WAIT_PERIOD_FOR_INPUTS_AVAILABLE: float = 60
+    WAIT_PERIOD_JOB_FS_SYNC: float = 30
+
+    JOB_AUTO_CLEANUP: bool = True
+    JOB_CLEANUP_KEEP_WORK: bool = False
+    JOB_CLEANUP_KEEP_INPUT: bool = True
+    JOB_CLEANER_INTERVAL: float = 60
+    WAIT_PERIOD_JOB_CLEANUP: float = 10
+
+    AUTO_SET_JOB_INIT_ATTRIBUTES: bool = False
+    DELAYED_CHECK_FOR_WORKER: bool = False
+    INCLUDE_CREATOR_STATE: bool = False
+    LEGACY_PATH_CONVERSION: bool = False
+    LEGACY_VARIABLE_CONVERSION: bool = False
     RAISE_VARIABLE_NOT_SET_EXCEPTION: bool = True
+    JOB_ADD_STACKTRACE_WITH_DEPTH: float = 0
+    JOB_ADD_STACKTRACE_MAX_COUNT: int | None = 5
 
     CLEANUP_ENVIRONMENT: bool = True
     DEFAULT_ENVIRONMENT_KEEP: set[str] = field(
@@ -65,37 +87,57 @@ class Settings:
     on_job_finished: Callable[[Any], None] = lambda job: None
     on_job_failure: Callable[[Any], None] = lambda job: None
 
+    GLOBAL_SETTINGS_FILE_CONTENT: str = ""
+
     def absolute(self, path: str) -> str:
         """`path` as seen from the setup directory."""
         return os.path.join(self.BASE_DIR, path)
 
-    def load(self, environment: Mapping[str, str]) -> None:
+    def load(self) -> None:
         """Run the settings files, then apply the `SIS_<KEY>` variables."""
-        namespace = vars(self)
-        # Settings files use `os` and `sys` unimported, and their functions are pickled under this module name.
-        namespace.update(__name__="sisyphus.global_settings", os=os, sys=sys)
-        named = environment.get("SIS_GLOBAL_SETTINGS_FILE")
-        for name in filter(None, ("settings.py" if named is None else named).split(":")):
-            path = self.absolute(name)
-            if os.path.isfile(path):
-                namespace["__file__"] = path
-                with open(path, "rb") as file:
-                    exec(compile(file.read(), path, "exec", dont_inherit=True), namespace)
-            elif named:
-                raise SetupError(f"SIS_GLOBAL_SETTINGS_FILE names {path}, which does not exist.")
-        for variable, text in environment.items():
-            if variable.startswith("SIS_"):
-                key = variable.removeprefix("SIS_")
-                namespace[key] = _from_text(key, text)
+        # Settings files use these names unimported, and their functions are pickled under this module name.
+        vars(self).update(
+            PASSIVE_SETTINGS,
+            __name__="sisyphus.global_settings",
+            logging=logging,
+            os=os,
+            sys=sys,
+            update_global_settings_from_env=self._load_environment,
+            update_global_settings_from_file=self._load_file,
+        )
+        named = os.environ.get("SIS_GLOBAL_SETTINGS_FILE")
+        if named is not None or os.path.isfile(self.absolute("settings.py")):
+            for name in filter(None, ("settings.py" if named is None else named).split(":")):
+                self._load_file(name)
+        self._load_environment()
 
     def warn_of_misspellings(self) -> None:
         import difflib
 
-        known = [setting.name for setting in fields(self)]
+        known = [*(setting.name for setting in fields(self)), *PASSIVE_SETTINGS]
         for key, value in vars(self).items():
-            if key not in known and (key.isupper() or callable(value)):
-                for near in difflib.get_close_matches(key, known, n=1, cutoff=0.88):
+            if key not in known and (key.upper() in known or key.isupper() or callable(value)):
+                spelling = key if callable(value) else key.upper()
+                for near in difflib.get_close_matches(spelling, known, n=1, cutoff=0.88):
                     log.warning("The setting %s means nothing to Merope. Did you mean %s?", key, near)
+
+    def _load_file(self, name: str) -> None:
+        path = self.absolute(name)
+        if not os.path.isfile(path):
+            raise SetupError(f"The settings file {path} does not exist. Check its name.")
+        with open(path, "rb") as file:
+            source = file.read()
+        vars(self)["__file__"] = path
+        exec(compile(source, path, "exec", dont_inherit=True), vars(self))
+        self.GLOBAL_SETTINGS_FILE_CONTENT += f"##### Settings file: {name} #####\n{source.decode(errors='replace')}\n"
+
+    def _load_environment(self) -> None:
+        keys = [variable.removeprefix("SIS_") for variable in os.environ if variable.startswith("SIS_")]
+        values = {key: _from_text(key, os.environ[f"SIS_{key}"]) for key in keys}
+        vars(self).update(values)
+        if values:
+            lines = ["##### Settings from environment #####", *(f"{key} = {value!r}" for key, value in values.items())]
+            self.GLOBAL_SETTINGS_FILE_CONTENT += "\n".join(lines) + "\n"
 
 
 def _from_text(key: str, text: str) -> Any:

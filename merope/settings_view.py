@@ -5,16 +5,17 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
+from merope.engines.base import Backend
 from merope.workspace import current
 
 
 class _SettingsView(ModuleType):
-    # Fixed parts of the layout, which Sisyphus lists among its settings.
-    CONFIG_PREFIX = "config"
-    RECIPE_PREFIX = "recipe"
-    JOB_INPUT = "input"
-    JOB_OUTPUT = "output"
-    JOB_WORK_DIR = "work"
+    @property
+    def active_engine(self) -> Backend | None:
+        """In a task, the engine that runs it."""
+        workspace = current()
+        task = workspace.running_task
+        return workspace.engine.backend_for(task.rqmt()) if task else None
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -33,7 +34,7 @@ class _SettingsView(ModuleType):
         delattr(current().settings, name)
 
     def __dir__(self) -> list[str]:
-        return [*vars(current().settings), *filter(str.isupper, vars(type(self)))]
+        return list(vars(current().settings))
 
 
 gs: Any = _SettingsView("sisyphus.global_settings")

@@ -5,18 +5,38 @@ from __future__ import annotations
 import os
 import pprint
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
-from merope.paths import AbstractPath, find_paths
+from merope.paths import AbstractPath, find_paths, in_order
+
+# A ContextVar, so that each async config keeps its own across an `await`.
+running_config: ContextVar[str | None] = ContextVar("running_config", default=None)
 
 
 @dataclass(eq=False)
-class Output:
+class Target:
+    name: str
+    config: str | None = field(default_factory=running_config.get, kw_only=True)  # the one that registered it
+
+    def needs(self) -> set[AbstractPath]:
+        raise NotImplementedError
+
+    @property
+    def required_full_list(self) -> list[AbstractPath]:
+        return in_order(self.needs())
+
+
+@dataclass(eq=False)
+class Output(Target):
     """A link under `output/`."""
 
-    name: str
     path: AbstractPath
+
+    @property
+    def _sis_path(self) -> AbstractPath:
+        return self.path
 
     def needs(self) -> set[AbstractPath]:
         return {self.path}
@@ -28,10 +48,9 @@ class Output:
 
 
 @dataclass(eq=False)
-class Report:
+class Report(Target):
     """A text file under `output/`, rewritten now and then until all that it needs is there."""
 
-    name: str
     values: Any
     template: str | None
     required: Any
@@ -49,10 +68,9 @@ class Report:
 
 
 @dataclass(eq=False)
-class Callback:
+class Callback(Target):
     """A function that the manager calls once the paths among its arguments are there."""
 
-    name: str
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -60,5 +78,15 @@ class Callback:
     def needs(self) -> set[AbstractPath]:
         return find_paths((self.args, self.kwargs))
 
+    def call(self) -> None:
+        """What it registers belongs to the config that registered it."""
+        token = running_config.set(self.config)
+        try:
+            self.function(*self.args, **self.kwargs)
+        finally:
+            running_config.reset(token)
 
-Target = Output | Report | Callback
+
+def demand(name: str, value: Any) -> Callback:
+    """A target that only has the paths in `value` computed."""
+    return Callback(name, lambda paths: None, (find_paths(value),), {})

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from merope.import_names import known_as
 from merope.requirements import Requirements, in_standard_units
+from merope.workdir.layout import TaskFiles
+from merope.workspace import current
 
 if TYPE_CHECKING:
     from merope.job import Job
@@ -52,8 +56,18 @@ class Task:
         self.tries = tries
         self.continuable = continuable
 
+    def set_job(self, job: Job) -> None:
+        kind = type(job).__name__
+        for method in filter(None, (self._start, self._resume)):
+            if not callable(getattr(job, method, None)):
+                raise AttributeError(f"{kind}.tasks() names the method {method!r}, which {kind} does not have.")
+        self._job = job
+
     def name(self) -> str:
         return self._start
+
+    def task_name(self) -> str:
+        return f"{self._job.job_id()}.{self._start}"
 
     def rqmt(self) -> Requirements:
         return in_standard_units(self._rqmt)
@@ -69,6 +83,35 @@ class Task:
         size, longer = divmod(len(self._args), self._parallel)
         start, end = (count * size + min(count, longer) for count in (task_id - 1, task_id))
         return [call if isinstance(call, list | tuple) else (call,) for call in self._args[start:end]]
+
+    def get_worker_call(self, task_id: int | None = None) -> list[str]:
+        """The command that runs this task, from the setup directory."""
+        program = current().settings.SIS_COMMAND
+        call = [*(shlex.split(program) if isinstance(program, str) else program), "worker", self.path(), self._start]
+        wrapped = self._job._sis_worker_wrapper(
+            self._job, self._start, call if task_id is None else [*call, str(task_id)]
+        )
+        return list(map(os.fspath, wrapped))
+
+    def path(self, path_type: str | None = None, task_id: int | None = None) -> str:
+        """A place in the job's directory: `path("log", 2)` is the log of task id 2."""
+        is_the_jobs = path_type in (None, "work", "engine", "job.save")
+        return self._job._sis_path(path_type if is_the_jobs else f"{path_type}.{self._start}", task_id)
+
+    def files(self, task_id: int) -> TaskFiles:
+        return TaskFiles(self._job._sis_directory(), self._start, task_id)
+
+    def started(self, task_id: int | None = None) -> bool:
+        return any(files.is_started() for files in self._chosen(task_id))
+
+    def finished(self, task_id: int | None = None) -> bool:
+        return all(files.is_finished() for files in self._chosen(task_id))
+
+    def error(self, task_id: int | None = None) -> bool:
+        return any(files.has_failed() for files in self._chosen(task_id))
+
+    def _chosen(self, task_id: int | None) -> Iterable[TaskFiles]:
+        return map(self.files, self.task_ids() if task_id is None else [task_id])
 
     def __repr__(self) -> str:
         return f"<Task {self._start!r}>"

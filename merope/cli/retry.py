@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 
-from merope.job_lookup import find_job
-from merope.retry import clear_failure, start_afresh
+from merope.workdir.lookup import find_job
+from merope.workdir.retry import clear_failure, start_afresh
 from merope.workspace import open_workspace
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 from merope.errors import SetupError
 from merope.requirements import Requirements
@@ -26,9 +27,21 @@ class Launch:
 class Engine(abc.ABC):
     """What `engine()` in `settings.py` returns."""
 
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        if "backend_for" in cls.__abstractmethods__:  # written for Sisyphus, whose engines have other methods
+            raise _missing(cls)
+        return super().__new__(cls)
+
     @abc.abstractmethod
     def backend_for(self, rqmt: Requirements) -> Backend:
         """The engine that runs a task with this request."""
+
+    def start_engine(self) -> None:  # noqa: B027
+        """Does nothing: an engine starts with its first worker. Scripts written for Sisyphus call it."""
+
+    @abc.abstractmethod
+    def stop_engine(self) -> None:
+        """Let go of what starts workers. The workers go on, and the engine can be used again."""
 
 
 class Backend(Engine):
@@ -40,9 +53,17 @@ class Backend(Engine):
     def backend_for(self, rqmt: Requirements) -> Backend:
         return self
 
+    def fitted(self, rqmt: Requirements) -> Requirements:
+        """The request as this engine will count it."""
+        return rqmt
+
     @abc.abstractmethod
     def objection(self, rqmt: Requirements) -> str | None:
         """Why this request can never be met, if so."""
+
+    @abc.abstractmethod
+    def share(self, rqmt: Requirements) -> tuple[float, ...]:
+        """All that `has_room_for` reads of a request."""
 
     @abc.abstractmethod
     def has_room_for(self, rqmt: Requirements) -> bool: ...
@@ -63,6 +84,8 @@ class EngineSelector(Engine):
     """Sends each task to the engine named by `rqmt["engine"]`. Mini tasks ask for `"short"`."""
 
     def __init__(self, engines: Mapping[str, Engine], default_engine: str) -> None:
+        for name, engine in engines.items():
+            require_engine(engine, f"The engine {name!r} of the EngineSelector")
         self.engines = engines
         self.default_engine = default_engine
 
@@ -74,3 +97,27 @@ class EngineSelector(Engine):
                 f"{', '.join(map(repr, self.engines))}. Add it there."
             )
         return self.engines[name].backend_for(rqmt)
+
+    def stop_engine(self) -> None:
+        for engine in self.engines.values():
+            engine.stop_engine()
+
+
+def require_engine(engine: object, what: str) -> Engine:
+    if not isinstance(engine, Engine):
+        raise SetupError(f"{what} is {engine!r}, which Merope cannot use. Give a LocalEngine or an EngineSelector.")
+    return engine
+
+
+class MissingEngine:
+    """Stands for an engine of Sisyphus that Merope lacks. Settings may import it, but not make one."""
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        raise _missing(cls)
+
+
+def _missing(engine: type) -> SetupError:
+    return SetupError(
+        f"Merope has no engine {engine.__name__}. Let engine() in settings.py return a LocalEngine, "
+        "or an EngineSelector of them."
+    )

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import time
 
-from merope.dispatcher import Worker
 from merope.job import Job, label
-from merope.manager import Progress
-from merope.problems import Problem
+from merope.manager.dispatcher import Worker
+from merope.manager.observer import Observer, Problem, Progress
 from merope.views.text import own_progress, printable
 
 _LOOK_SECONDS = 2
 
 
-class LineView:
+class LineView(Observer):
     def __init__(self) -> None:
         self._last_info: dict[Job, str] = {}
         self._next_look = 0.0
 
     def started(self, worker: Worker) -> None:
-        resumed = worker.unit.files.is_started() and worker.attempt.number > 1
+        resumed = worker.attempt.number > 1 and worker.unit.files.is_started()
         event = "adopted" if worker.adopted else "resumed" if resumed else "started"
         self.event(event, f"{label(worker.unit.job)} ({worker.unit.name})")
+
+    def waiting(self, what: str) -> None:
+        self.event("waiting", what)
 
     def finished(self, job: Job) -> None:
         self._last_info.pop(job, None)
@@ -43,6 +45,3 @@ class LineView:
 
     def event(self, kind: str, text: str) -> None:
         print(f"{time.strftime('%H:%M:%S')}  {kind:<8}  {printable(text)}", flush=True)
-
-    def close(self) -> None:
-        pass

@@ -10,9 +10,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from merope.dispatcher import Worker
 from merope.job import label
-from merope.manager import Progress
+from merope.manager.dispatcher import Worker
+from merope.manager.observer import Progress
 from merope.views.lines import LineView
 from merope.views.text import clock, own_progress, printable
 
@@ -49,7 +49,7 @@ class LiveView(LineView):
         self._live.update(Group("", table, footer), refresh=True)
 
     def event(self, kind: str, text: str) -> None:
-        colour = "green" if kind == "finished" else "bold red"
+        colour = {"finished": "green", "waiting": "yellow"}.get(kind, "bold red")
         line = Text.assemble((time.strftime("%H:%M:%S"), "dim"), "  ", (f"{kind:<8}", colour), "  ", printable(text))
         self._live.console.print(line, soft_wrap=True)
 

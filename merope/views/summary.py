@@ -1,14 +1,16 @@
-"""What a run prints when it ends."""
+"""What a run prints before it begins and when it ends."""
 
 from __future__ import annotations
 
 import contextlib
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from merope.manager import Outcome, Progress
+from merope import files
+from merope.job import Job, label
+from merope.manager.observer import Outcome, Problem, Progress
+from merope.manager.states import State
 from merope.paths import AbstractPath, Variable
-from merope.problems import Problem
 from merope.views.text import clock, counted, printable
 
 # Beyond these sizes a listing is no summary any more.
@@ -33,8 +35,11 @@ def success(outcome: Outcome, seconds: float) -> str:
     return printable("\n\n".join(sections))
 
 
-def failure(outcome: Outcome) -> str:
+def failure(outcome: Outcome, log_lines: int = 0) -> str:
+    """The first problem comes with that many lines from the end of its log."""
     sections = ["\n".join(_problem_lines(problem)) for problem in outcome.problems[:_MOST_PROBLEMS]]
+    if log_lines and (log := outcome.problems[0].log) and (tail := files.tail(log, log_lines)):
+        sections[0] += "\n\n" + textwrap.indent(tail, "  | ", lambda line: True)
     if len(outcome.problems) > _MOST_PROBLEMS:
         sections.append(f"... and {len(outcome.problems) - _MOST_PROBLEMS} more.")
     sections.append(
@@ -42,6 +47,18 @@ def failure(outcome: Outcome) -> str:
         f"{counted(outcome.jobs_done, 'job')} finished, {outcome.jobs_left} did not."
     )
     return printable("\n\n".join(sections))
+
+
+def overview(found: Mapping[State, Collection[Job | str]], *, verbose: bool) -> str:
+    """A line for each job that needs attention or is next, then the counts."""
+    listed = [state for state in State if verbose or state not in (State.WAITING, State.INPUT_PATH)]
+    names = {
+        state: sorted(item if isinstance(item, str) else label(item) for item in found.get(state, ()))
+        for state in listed
+    }
+    lines = [f"{state}: {name}" for state in listed for name in names[state]]
+    counts = [f"{state}({len(found[state])})" for state in State if found.get(state) and state is not State.INPUT_PATH]
+    return printable("\n".join([*lines, " ".join(counts) or "All jobs are finished."]))
 
 
 def interruption(progress: Progress) -> str:

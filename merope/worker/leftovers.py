@@ -9,8 +9,9 @@ from collections.abc import Iterable
 
 import psutil
 
-from merope.attempts import ATTEMPT_VARIABLE, Attempt
 from merope.errors import SetupError
+from merope.workdir.attempts import Attempt
+from merope.worker_call import ATTEMPT_VARIABLE
 
 _PATIENCE_SECONDS = 30
 

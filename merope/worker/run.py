@@ -9,17 +9,21 @@ import signal
 import subprocess
 import sys
 import threading
-import time
+from typing import NoReturn
 
-from merope.attempts import ATTEMPT_VARIABLE, Attempt
 from merope.errors import SetupError, summarize, user_traceback
 from merope.import_names import CLAIM_VARIABLE
 from merope.job import Job
-from merope.job_directory import TaskFiles
-from merope.job_setup import load_job
-from merope.settings import Settings
+from merope.provenance.job_record import read_job_record
+from merope.provenance.software import describe_software
+from merope.task import Task
+from merope.workdir.attempts import Attempt, Ending
+from merope.workdir.layout import TaskFiles
+from merope.workdir.preparation import load_job
 from merope.worker.heartbeat import Heartbeat
+from merope.worker.inputs import InputWatch, await_inputs
 from merope.worker.leftovers import end_leftovers, end_own_descendants
+from merope.worker_call import ATTEMPT_VARIABLE
 from merope.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -38,12 +42,8 @@ def run_worker(workspace: Workspace, task: TaskFiles, *, redirect_output: bool) 
         task.begin_next_try()
     _open_log(task, redirect_output)
     log.info("Task %s.%d of %s on %s, pid %d", task.name, task.number, task.job.name, os.uname().nodename, os.getpid())
-    status = _run_and_mark(workspace, attempt)
-    if status:
-        end_own_descendants()
-        attempt.end()
-        os._exit(status)  # an orderly exit would wait for the task's threads, perhaps for ever
-    attempt.end()
+    _note_software(workspace, attempt)
+    _Run(workspace, attempt).complete()
     reminder = threading.Timer(_LINGER_SECONDS, log.warning, ["Waiting for threads or processes that the task left"])
     reminder.daemon = True
     reminder.start()
@@ -77,64 +77,98 @@ def _open_log(task: TaskFiles, redirect_output: bool) -> None:
             sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
-def _run_and_mark(workspace: Workspace, attempt: Attempt) -> int:
-    heartbeat = Heartbeat(attempt)
-    worker = os.getpid()
-    try:
-        continuable = _run(workspace, attempt.task)
-    except BaseException as error:
+def _note_software(workspace: Workspace, attempt: Attempt) -> None:
+    sources = (read_job_record(attempt.task.job) or {}).get("source", {})
+    attempt.renew(software=describe_software(workspace.settings.BASE_DIR, {each["file"] for each in sources.values()}))
+
+
+class _Run:
+    def __init__(self, workspace: Workspace, attempt: Attempt) -> None:
+        self._workspace = workspace
+        self._attempt = attempt
+        self._files = attempt.task
+        self._inputs = InputWatch([])
+        self._heartbeat = Heartbeat(attempt, on_superseded=_give_way)
+
+    def complete(self) -> None:
+        """Returns only if the task succeeds."""
+        worker = os.getpid()
+        try:
+            task = self._prepare()
+            with contextlib.chdir(self._files.job / "work"):
+                for arguments in task.calls(self._files.number):
+                    getattr(task._job, task.name())(*arguments)
+        except BaseException as error:
+            if os.getpid() != worker:
+                raise  # a fork of the task is ending, not the task
+            self._fail(error)
         if os.getpid() != worker:
-            raise  # a fork of the task is ending, not the task
+            sys.exit(0)
+        self._end("paused" if task.continuable else "finished")
+        log.info("Finished")
+
+    def _prepare(self) -> Task:
+        workspace = self._workspace
+        workspace.in_worker = True
+        job = load_job(self._files.job.path)
+        sys.path += workspace.finder.folders_in_use()  # multiprocessing hands sys.path to its children, but no finder
+        for output in job._sis_outputs.values():
+            output.cached = False  # the job writes the file itself, not a copy
+        inputs = sorted(path.get_path() for path in job._sis_inputs)
+        await_inputs(inputs, workspace.settings)
+        self._inputs = InputWatch(inputs)
+        if job._sis_update_possible():
+            job.update()  # as in Sisyphus, where `tasks()` may count on it
+        workspace.running_task = _find_task(job, self._files)
+        _enter_environment(job)
+        return workspace.running_task
+
+    def _fail(self, error: BaseException) -> NoReturn:
         sys.stdout.flush()
         print(user_traceback(error), file=sys.stderr, flush=True)
+        end_own_descendants()
         killed = isinstance(error, subprocess.CalledProcessError) and error.returncode in (_KILLED, -signal.SIGKILL)
-        heartbeat.stop(out_of_memory=killed)
         if killed or isinstance(error, KeyboardInterrupt):
             log.warning("The task counts as interrupted, not as failed.")
-            return _KILLED
-        attempt.task.mark_failed(summarize(error))
-        return 1
-    heartbeat.stop(out_of_memory=False)
-    if not continuable:
-        attempt.task.mark_finished()
-    log.info("Finished")
-    return 0
+            self._end("interrupted", out_of_memory=killed)
+            os._exit(_KILLED)
+        self._end("failed", reason=summarize(error))
+        os._exit(1)  # an orderly exit would wait for the task's threads, perhaps for ever
+
+    def _end(self, ending: Ending, *, reason: str = "", out_of_memory: bool = False) -> None:
+        changed_inputs = self._inputs.changed()
+        self._heartbeat.stop(out_of_memory=out_of_memory)
+        if self._attempt.next().exists():
+            _give_way()
+        for name in changed_inputs:
+            log.warning("The input %s changed while the task ran.", name)
+        if ending == "finished":
+            self._files.mark_finished()
+        elif ending == "failed":
+            self._files.mark_failed(reason)
+        self._attempt.end(ending, peak_memory_gb=self._heartbeat.peak_memory_gb, changed_inputs=changed_inputs)
 
 
-def _run(workspace: Workspace, files: TaskFiles) -> bool:
-    """Make the task's calls, and say whether it is continuable."""
-    workspace.in_worker = True
-    job = load_job(files.job)
-    sys.path += workspace.finder.folders_in_use()  # multiprocessing hands sys.path to its children, but no finder
-    for output in job._sis_outputs.values():
-        output.cached = False  # the job writes the file itself, not a copy
-    _await_inputs(job, workspace.settings)
+def _give_way() -> NoReturn:
+    """This worker was cut off or frozen for so long that it was taken for dead. It must leave no marker."""
+    log.warning("A later attempt has taken over this task. Process %d stops.", os.getpid())
+    end_own_descendants()
+    os._exit(_KILLED)
+
+
+def _find_task(job: Job, files: TaskFiles) -> Task:
     tasks = {task.name(): task for task in job._sis_tasks()}
     task = tasks.get(files.name)
     if task is None or files.number not in task.task_ids():
         offered = ", ".join(f"{name} (ids 1 to {len(task.task_ids())})" for name, task in tasks.items())
         raise SetupError(f"{type(job).__name__} has no task {files.name} with the id {files.number}, only {offered}.")
-    _enter_environment(job)
-    with contextlib.chdir(files.job / "work"):
-        for arguments in task.calls(files.number):
-            getattr(job, task.name())(*arguments)
-    return task.continuable
-
-
-def _await_inputs(job: Job, settings: Settings) -> None:
-    """A network file system may show a file later here than to the manager."""
-    deadline = time.monotonic() + settings.WAIT_PERIOD_FOR_INPUTS_AVAILABLE
-    for name in sorted(path.get_path() for path in job._sis_inputs):
-        if not os.path.exists(name):
-            log.warning("Waiting for the input %s", name)
-            while not os.path.exists(name) and time.monotonic() < deadline:
-                time.sleep(0.2)
-            if not os.path.exists(name) and settings.TASK_INPUTS_MUST_BE_AVAILABLE:
-                raise FileNotFoundError(f"The input {name} does not exist on {os.uname().nodename}.")
+    return task
 
 
 def _enter_environment(job: Job) -> None:
     ours = {name: os.environ[name] for name in (ATTEMPT_VARIABLE, CLAIM_VARIABLE) if name in os.environ}
-    environment = job._sis_environment.applied_to(os.environ) | ours
-    os.environ.clear()
-    os.environ.update(environment)
+    # As in Sisyphus, a task that is given `$PATH` finds this Python first.
+    if (folder := os.path.dirname(sys.executable)) != os.get_exec_path()[0]:
+        os.environ["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
+    job._sis_environment.modify_environment()
+    os.environ.update(ours)

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from sample_jobs import Write
 
-from merope.attempts import LEASE_SECONDS, Attempt
 from merope.errors import SetupError
-from merope.job_directory import JobDirectory, TaskFiles
-from merope.job_setup import set_up
-from merope.states import State, Unit, status_of
+from merope.manager.states import State, Unit, status_of
+from merope.workdir.attempts import LEASE_SECONDS, Attempt
+from merope.workdir.layout import JobDirectory, TaskFiles
+from merope.workdir.preparation import set_up
 
 VERSION_1 = """
 {"version": 1, "host": "node7", "pid": 1, "process_start": 5.0, "session": 1, "gpus": ["3"],
@@ -41,7 +41,7 @@ def test_attempt_lives_until_it_ends(first):
     assert first.live_record() is None
     first.claim()
     assert first.live_record().pid == os.getpid()
-    first.end()
+    first.end("finished")
     assert first.live_record() is None
 
 

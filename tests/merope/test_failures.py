@@ -130,7 +130,7 @@ def test_users_own_file_under_output_is_kept(setup):
         ("raise SystemExit(0)", "SystemExit: 0"),
         ("import sys; tk.register_callback(sys.exit)", "callback exit\n  SystemExit"),
         ('Write("a")', "asks for nothing"),
-        ("async def py(): pass", "async function"),
+        ("async def py(): 1 / 0", r'config\.py", line 3.*(\n    .*)+\nZeroDivisionError'),
     ],
 )
 def test_mistakes_in_the_recipe(setup, config, message):

@@ -47,6 +47,7 @@ class Setup:
 
     def settings(self, body="", engine="LocalEngine(cpus=2)"):
         head = f"from merope import EngineSelector, LocalEngine\ndef engine():\n    return {engine}\n"
+        head += "WAIT_PERIOD_JOB_FS_SYNC = 0\nJOB_AUTO_CLEANUP = False\n"  # or the outcome would depend on timing
         self.write("settings.py", head + textwrap.dedent(body))
 
     def start(self, *arguments, env=None, program=None):

@@ -1,0 +1,83 @@
+"""The commands and their flags. Those of `manager`, `console` and `worker` are Sisyphus's."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from collections.abc import Sequence
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments = parser().parse_args(argv)
+    arguments.configs = [*arguments.config, *getattr(arguments, "configs", ())]
+    return arguments
+
+
+@functools.cache  # so that the fork server builds it once for all workers
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="merope", description="Runs experiments that are declared in a recipe.")
+    top.add_argument("--log_level", type=int, metavar="N", help="10 shows debug messages; 30 hides the progress")
+    top.add_argument("--config", action="append", default=[], help="a CONFIG for the command; may be repeated")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    for name, aliases, add_flags, summary in (
+        ("init", [], _init, "write a setup directory that is ready to run"),
+        ("run", [], _configs, "run all jobs that the outputs need; exit 0 only if every output is there"),
+        ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
+        ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
+        ("retry", [], _retry, "let failed jobs run again, keeping their files"),
+        ("worker", [], _worker, "run one task of a job in this process; engines call this"),
+    ):
+        command = commands.add_parser(name, aliases=aliases, help=summary, description=summary)
+        command.set_defaults(command=name)
+        add_flags(command)
+    return top
+
+
+def _init(command: argparse.ArgumentParser) -> None:
+    command.add_argument("directory", metavar="DIR")
+    command.add_argument("--example", metavar="NAME", help="start from a bundled example, such as g2p")
+
+
+def _configs(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "configs",
+        nargs="*",
+        metavar="CONFIG",
+        help="a file such as config/asr.py or a function such as config.asr.baseline (default: config.py, config.main)",
+    )
+
+
+def _manager(command: argparse.ArgumentParser) -> None:
+    _configs(command)
+    switch = functools.partial(command.add_argument, action="store_true")
+    switch("-r", dest="run", help="start without asking")
+    switch("-co", dest="clear_errors", help="first set failed jobs aside, so that they run anew")
+    switch("-cio", dest="clear_interrupts", help="the same for interrupted jobs that cannot be resumed")
+    switch("-io", dest="ignore", help="leave failed and interrupted jobs as they are, without asking")
+    switch("-i", "--interactive", help="ask before each job")
+    switch("--ui", help="accepted: a terminal gets a live table anyway")
+    command.add_argument("--http", type=int, metavar="PORT", help="accepted with a warning: there is no web view")
+    command.add_argument("--fs", "--filesystem", metavar="DIR", help="accepted with a warning: nothing is mounted")
+
+
+def _console(command: argparse.ArgumentParser) -> None:
+    _configs(command)
+    repeated = functools.partial(command.add_argument, action="append", default=[])
+    repeated("--load", metavar="JOBDIR", help="put this saved job in the list `jobs`, and load no config")
+    repeated("-c", dest="code", help="run this first")
+    command.add_argument("--skip_config", action="store_true", help="load no config")
+    command.add_argument("--script", "-s", action="store_true", help="exit after the code of -c")
+
+
+def _retry(command: argparse.ArgumentParser) -> None:
+    command.add_argument("jobs", nargs="+", metavar="JOB", help="an alias, a job id, a unique part of one, or a path")
+    command.add_argument("--fresh", action="store_true", help="set the job's directory aside and start from nothing")
+
+
+def _worker(command: argparse.ArgumentParser) -> None:
+    command.add_argument("job", metavar="JOB")
+    command.add_argument("task", metavar="TASK")
+    command.add_argument("number", nargs="?", type=int, default=1, metavar="N", help="the task id in an array")
+    command.add_argument("--redirect_output", action="store_true", help="print to the task's log")
+    command.add_argument("--force_resume", "--fr", action="store_true", help="accepted: by hand, any task is resumed")
+    command.add_argument("--engine", metavar="NAME", help="accepted: the task's request names its engine")

@@ -1,0 +1,79 @@
+"""`merope manager`"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+
+from merope.cli import session
+from merope.errors import SetupError
+from merope.graph import graph
+from merope.job import Job, label
+from merope.manager.links import Links
+from merope.manager.loop import Options
+from merope.manager.publisher import update_links
+from merope.manager.states import State
+from merope.questions import agrees, ask
+from merope.views import summary
+from merope.views.lines import LineView
+from merope.views.text import counted, printable
+from merope.workdir.retry import start_afresh
+from merope.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_MENU = "Start (y), list all jobs (v), update aliases and outputs (u), set up the runnable jobs (s), or exit (n)?"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    with session.opened(arguments.log_level or logging.INFO) as workspace:
+        for flag, missing in (("http", "web view"), ("fs", "file system view")):
+            if getattr(arguments, flag) is not None:
+                log.warning("Merope has no %s, so --%s does nothing.", missing, flag)
+        session.load_graph(workspace, arguments)
+        if not arguments.run:
+            _show(verbose=False)
+        _clear(State.ERROR, arguments.clear_errors, may_ask=not (arguments.run or arguments.ignore))
+        _clear(State.NOT_RESUMABLE, arguments.clear_interrupts, may_ask=not (arguments.run or arguments.ignore))
+        if not (arguments.run or _is_told_to_start(workspace)):
+            return 0
+        if arguments.interactive:  # a live table would overwrite the questions
+            return session.run_to_end(workspace, LineView(), Options(confirm=_confirm))
+        return session.run_to_end(workspace, session.view_for(arguments.log_level))
+
+
+def _jobs_in(state: State) -> list[Job]:
+    return sorted(graph.get_jobs_by_status(skip_finished=True)[state])
+
+
+def _show(*, verbose: bool) -> None:
+    print(summary.overview(graph.get_jobs_by_status(skip_finished=not verbose), verbose=verbose))
+
+
+def _clear(state: State, is_ordered: bool, *, may_ask: bool) -> None:
+    jobs = _jobs_in(state) if is_ordered or may_ask else []
+    if jobs and (is_ordered or agrees(f"Set {counted(len(jobs), 'job')} in the state {state} aside, to run anew?")):
+        for job in jobs:
+            try:
+                print(printable(f"The files of {label(job)} are now in {start_afresh(job._sis_directory())}."))
+            except SetupError as error:  # another part of its array still runs
+                log.warning("%s", error)
+
+
+def _is_told_to_start(workspace: Workspace) -> bool:
+    while (answer := ask(_MENU)) not in ("y", "n", "c"):
+        match answer:
+            case None:
+                raise SetupError("Nobody answered, so nothing was started. To start without asking, add -r.")
+            case "v":
+                _show(verbose=True)
+            case "u":
+                update_links(Links(workspace.settings), graph.jobs(), workspace.targets)
+            case "s":
+                for job in _jobs_in(State.RUNNABLE):
+                    job._sis_setup_directory()
+    return answer == "y"
+
+
+def _confirm(job: Job) -> bool:
+    return agrees(f"Start {printable(label(job))}?", by_default=True)

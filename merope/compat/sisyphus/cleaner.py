@@ -1,0 +1,1 @@
+from merope.toolkit.cleaner import *  # noqa: F403

@@ -1,0 +1,7 @@
+from merope.engines.base import MissingEngine
+
+__all__ = ["LoadSharingFacilityEngine"]
+
+
+class LoadSharingFacilityEngine(MissingEngine):
+    pass

@@ -1,0 +1,130 @@
+"""What happens when a job class is called: there is one job for each id."""
+
+from __future__ import annotations
+
+import logging
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
+from operator import is_
+from typing import TYPE_CHECKING, Any
+
+from merope.identity import bind_arguments, job_id
+from merope.objects.copying import deep_copy
+from merope.objects.difference import first_difference
+from merope.objects.hashing import transcribe
+from merope.objects.survey import survey
+from merope.origins import Origin
+from merope.paths import AbstractPath
+from merope.workspace import Workspace, current
+
+if TYPE_CHECKING:
+    from merope.job import Job
+
+log = logging.getLogger(__name__)
+
+_TAG = re.compile(r"[0-9A-Za-z._-]*")
+
+
+def find_or_make(cls: type[Job], args: tuple[Any, ...], kwargs: dict[str, Any], tags: Iterable[str] | None) -> Job:
+    workspace = current()
+    given, arguments = bind_arguments(cls, args, kwargs), bind_arguments(cls, args, kwargs)  # `hash` may change its own
+    digest, hashed = transcribe(cls._sis_hash_static, arguments, workspace.origins.long_parts)
+    identifier = job_id(cls, digest)
+    paths: list[AbstractPath] = []
+    origin = Origin(workspace.origins.present_site(), hashed, _fingerprints(given, paths, {}), {}, given)
+
+    if (job := workspace.jobs.get(identifier)) is None:
+        job = object.__new__(cls)
+        job._sis_id_cache, job._sis_origin = identifier, origin
+        if tags := _inherited(paths) if tags is None else _checked(tags):
+            job._sis_tags = tags
+        _initialize(job, workspace, arguments, args, kwargs)
+        workspace.jobs[identifier] = job
+    elif job._sis_origin.argument_prints != origin.argument_prints and type(job) is cls:
+        _warn_of_other_arguments(job, origin, workspace)
+
+    if (prefix := workspace.settings.ALIAS_AND_OUTPUT_SUBDIR) not in job._sis_alias_prefixes:
+        job._sis_alias_prefixes.add(prefix)
+        for alias in job._sis_aliases or ():
+            workspace.alias_names.add(prefix, alias)
+            workspace.renamed.append(job)
+    if workspace.settings.JOB_ADD_STACKTRACE_WITH_DEPTH:
+        _add_stack_trace(job, workspace)
+    return job
+
+
+def _initialize(
+    job: Job, workspace: Workspace, arguments: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    # The job gets copies, so that a recipe can go on changing its own.
+    memo: dict[int, Any] = {}
+    job._sis_kwargs = deep_copy(arguments, memo)
+    args, kwargs = deep_copy(args, memo), deep_copy(kwargs, memo)
+    origin = job._sis_origin
+    untouched = len(arguments) == len(origin.arguments) and all(map(is_, arguments.values(), origin.arguments.values()))
+    origin.arguments = job._sis_kwargs if untouched else deep_copy(origin.arguments, memo)
+    job._sis_inputs, job._sis_outputs, job._sis_alias_prefixes = set(), {}, set()
+    job._sis_default_environment = workspace.default_environment()
+    job._sis_worker_wrapper = workspace.settings.worker_wrapper
+    if workspace.settings.AUTO_SET_JOB_INIT_ATTRIBUTES:
+        job.set_attrs(job._sis_kwargs)
+
+    type(job).__init__(job, *args, **kwargs)
+
+    paths: list[AbstractPath] = []
+    seen: dict[int, Any] = {}
+    attributes = {name: value for name, value in vars(job).items() if not name.startswith("_sis_")}
+    origin.attribute_prints = _fingerprints(attributes, paths, seen)
+    survey((*args, *kwargs.values()), paths, seen)
+    job._sis_inputs.update([path for path in paths if path.creator is not job])
+
+
+def _fingerprints(values: Mapping[str, Any], paths: list[AbstractPath], entered: dict[int, Any]) -> dict[str, int]:
+    fingerprints = {}
+    for name, value in values.items():
+        seen: dict[int, Any] = {}  # its own, so that a change to what two values share shows in both
+        fingerprints[name] = survey(value, paths, seen)
+        entered |= seen
+    return fingerprints
+
+
+def _inherited(paths: list[AbstractPath]) -> set[str]:
+    tags: set[str] = set()
+    for path in paths:
+        tags.update(getattr(path.creator, "_sis_tags", ()) if path._tags is None else path._tags)
+    return tags
+
+
+def _checked(tags: Iterable[str]) -> set[str]:
+    if isinstance(tags, str) or not all(map(_TAG.fullmatch, tags)):
+        raise ValueError(f"sis_tags={tags!r}: give a set of tags made of letters, digits and ._-")
+    return set(tags)
+
+
+def _warn_of_other_arguments(job: Job, second: Origin, workspace: Workspace) -> None:
+    first, reported = job._sis_origin, workspace.origins.reported
+    changed = tuple(name for name, number in second.argument_prints.items() if first.argument_prints[name] != number)
+    # A loop that repeats the mistake for many jobs gets one warning too.
+    mistake = (first.site, second.site, changed)
+    if job in reported or mistake in reported:
+        return
+    differences = [first_difference(first.arguments[name], second.arguments[name], name) for name in changed]
+    if any(differences):
+        reported.update((job, mistake))
+        log.warning(
+            "%s is made at %s and again at %s, with arguments that differ outside the hash (%s). "
+            "It is one job, and keeps the first. Give both the same, or change a hashed argument.",
+            job.job_id(),
+            first.site.apart_from(second.site),
+            second.site.apart_from(first.site),
+            "; ".join(map(str, filter(None, differences))),
+        )
+
+
+def _add_stack_trace(job: Job, workspace: Workspace) -> None:
+    depth, most = workspace.settings.JOB_ADD_STACKTRACE_WITH_DEPTH, workspace.settings.JOB_ADD_STACKTRACE_MAX_COUNT
+    if most is None or len(job._sis_stacktrace) < most:
+        # As in Sisyphus, the last frame is that of the call of the class.
+        job._sis_stacktrace.append(traceback.extract_stack(sys._getframe(2), limit=int(min(depth, sys.maxsize))))

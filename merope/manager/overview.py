@@ -1,0 +1,40 @@
+"""The state of every job in a graph, as the files now have it. Looking changes nothing on the disk."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from merope.dependencies import walk
+from merope.job import Job
+from merope.manager.states import State, status_of, units_of
+from merope.settings import Settings
+
+
+def jobs_by_state(roots: Iterable[Job], settings: Settings, *, skip_finished: bool) -> defaultdict[State, set[Any]]:
+    """Jobs, and under the two input states the names of the outside files that they need."""
+    found: defaultdict[State, set[Any]] = defaultdict(set)
+    for job in walk(roots, {}, enter=lambda job: not (skip_finished and job._sis_is_finished)):
+        if skip_finished and job._sis_finished():
+            continue
+        found[state_of(job, settings)].add(job)
+        for path in job._sis_inputs:
+            if path.creator is None:
+                found[State.INPUT_PATH if path.available() else State.INPUT_MISSING].add(path.get_path())
+    return found
+
+
+def state_of(job: Job, settings: Settings) -> State:
+    is_runnable = job._sis_runnable()
+    if job._sis_finished():
+        return State.FINISHED
+    if not is_runnable:
+        return State.WAITING
+    if job._sis_is_set_to_hold():
+        return State.HOLD
+    if job._sis_setup():
+        for task in job._sis_tasks():
+            if states := {status_of(unit, settings).state for unit in units_of(job, task)} - {State.FINISHED}:
+                return next(state for state in State if state in states)
+    return State.RUNNABLE  # also with all tasks done: a manager has yet to check the outputs

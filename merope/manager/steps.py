@@ -1,0 +1,234 @@
+"""Takes each job whose inputs are there through its tasks, to its end or to a stop."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from merope.job import Job, label
+from merope.manager import problems
+from merope.manager.dispatcher import Dispatcher, Request, Worker
+from merope.manager.frontier import Frontier
+from merope.manager.observer import Observer
+from merope.manager.patience import Patience
+from merope.manager.problems import Problems
+from merope.manager.recorder import Recorder
+from merope.manager.states import State, Status, Unit, status_of, units_of
+from merope.settings import Settings
+from merope.task import Task
+from merope.workdir.preparation import set_up
+from merope.workdir.retry import start_afresh
+
+
+@dataclass(slots=True)
+class _Underway:
+    tasks: list[Task]
+    unsettled_inputs: list[str]  # released early, so their jobs may go on writing them
+    position: int = 0  # of the next task
+    open_units: set[Unit] = field(default_factory=set)
+    last_finished: Unit | None = None
+    is_set_up: bool = False
+
+
+@dataclass(kw_only=True)
+class Steps:
+    """Every decision is made from the files, just before it takes effect: other managers and people change them too."""
+
+    settings: Settings
+    frontier: Frontier
+    dispatcher: Dispatcher
+    problems: Problems
+    patience: Patience
+    recorder: Recorder
+    observer: Observer
+    confirm: Callable[[Job], bool]
+    on_finished: Callable[[Job], None]
+
+    def __post_init__(self) -> None:
+        self._underway: dict[Job, _Underway] = {}
+        # What can go on only after a change that sends no event, and whether that change is expected.
+        self._parked: dict[Job | Unit, bool] = {}
+        self._clearings: dict[Job, int] = {}
+        self._strangers: set[Unit] = set()  # announced as run by Sisyphus
+
+    @property
+    def expects_a_change(self) -> bool:
+        return any(self._parked.values())
+
+    def active_jobs(self) -> list[Job]:
+        """Those that may be writing outputs."""
+        units = [*self.dispatcher.workers, *(item for item, is_expected in self._parked.items() if is_expected)]
+        return list(dict.fromkeys(unit.job for unit in units if isinstance(unit, Unit)))
+
+    def begin(self, job: Job) -> None:
+        """Start from the first unfinished task."""
+        self._abandon(job)
+        if job._sis_finished():
+            self.on_finished(job)
+        elif job._sis_is_set_to_hold():
+            if not job._sis_setup():
+                set_up(job)
+            self._hold(job)
+        else:
+            self.problems.withdraw(job)
+            tasks = [task for task in job._sis_tasks() if task.task_ids()]
+            for task in tasks[1:]:
+                if not task.finished():
+                    self.dispatcher.request_for(Unit(job, task, 1))  # to fail now, not after the tasks before it
+            unsettled = [path for path in job._sis_inputs if path.creator and not path.creator._sis_is_finished]
+            self._underway[job] = _Underway(tasks, [path.get_path() for path in unsettled])
+            self._next_task(job)
+
+    def admit(self, request: Request) -> None:
+        """The engine has room for it."""
+        self._review(request.unit, request)
+
+    def ended(self, worker: Worker) -> None:
+        job = worker.unit.job
+        self.dispatcher.blame_if_silent(worker)
+        if (record := worker.attempt.record()) and job in self._underway:
+            excused = tuple(self._underway[job].unsettled_inputs)
+            self.recorder.inputs_changed(job, [name for name in record.changed_inputs if not name.startswith(excused)])
+        self.frontier.recheck(job)
+        self._review(worker.unit)
+
+    def poll(self) -> None:
+        parked, self._parked = self._parked, {}
+        for item in parked:
+            if isinstance(item, Job):
+                self.problems.guard(item, self.begin, item)
+            else:
+                self.problems.guard(item.job, self._review, item)
+
+    def _next_task(self, job: Job) -> None:
+        underway = self._underway[job]
+        while not underway.open_units:
+            if underway.position == len(underway.tasks):
+                self._finish(job)
+                return
+            units = units_of(job, underway.tasks[underway.position])
+            underway.position += 1
+            if finished := [unit for unit in units if unit.files.is_finished()]:
+                underway.last_finished = finished[-1]
+            underway.open_units = set(units).difference(finished)
+        for unit in [unit for unit in units if unit in underway.open_units]:
+            self._review(unit)
+
+    def _review(self, unit: Unit, admitted: Request | None = None) -> None:
+        """Act on what the files say now. A unit is reviewed again when there is room for it, and when it ends."""
+        job = unit.job
+        if job not in self._underway or unit not in (underway := self._underway[job]).open_units:
+            return  # of a job that has been begun anew since
+        if underway.last_finished and not underway.last_finished.files.is_finished():
+            self.begin(job)  # its directory was removed, set aside or archived
+            return
+        status = status_of(unit, self.settings)
+        if status.state is State.RUNNING:
+            self._follow(unit, status)
+        elif status.state is State.FINISHED:
+            self.problems.withdraw(unit)
+            underway.open_units.remove(unit)
+            underway.last_finished = unit
+            if not underway.open_units:
+                self._next_task(job)
+        elif self._is_at_rest(unit, status):
+            pass
+        elif status.state not in (State.RUNNABLE, State.RESUMABLE):
+            self._stop(unit, status.state)
+        elif admitted is None:
+            self.problems.withdraw(unit)
+            self.dispatcher.enqueue(unit)
+        else:
+            self._start(admitted, status)
+
+    def _follow(self, unit: Unit, status: Status) -> None:
+        self.problems.withdraw(unit)
+        if status.worker:
+            self.observer.started(self.dispatcher.adopt(unit, status.attempt, status.worker))
+        else:
+            if unit not in self._strangers:
+                self._strangers.add(unit)
+                self.observer.waiting(f"for {label(unit.job)}, which Sisyphus runs as {status.stranger}")
+            self._parked[unit] = True
+
+    def _is_at_rest(self, unit: Unit, status: Status) -> bool:
+        """Park a unit that has no marker and yet was not interrupted."""
+        if status.state in (State.RUNNABLE, State.ERROR) or (record := status.attempt.record()) is None:
+            return False
+        if record.ending == "paused" and not self.frontier.is_awaited(unit.job):
+            self._parked[unit] = False
+        elif record.ending in ("finished", "failed"):
+            marker = unit.files.markers[record.ending == "failed"]
+            if self.patience.lasts(status.attempt, marker, since=record.ended):
+                self._parked[unit] = True
+        return unit in self._parked
+
+    def _start(self, request: Request, status: Status) -> None:
+        job, underway = request.unit.job, self._underway[request.unit.job]
+        if job._sis_is_set_to_hold():
+            self._hold(job)
+        elif not underway.is_set_up and not self.confirm(job):
+            self._abandon(job)
+            self.problems.report(job, problems.declined(job))
+        else:
+            if not (underway.is_set_up and os.path.exists(job._sis_directory() / "job.save")):
+                self._set_up(job)
+            self.observer.started(self.dispatcher.start(request, status.attempt.next()))
+
+    def _set_up(self, job: Job) -> None:
+        job._sis_setup_directory()
+        self.recorder.about_to_run(job)
+        self._underway[job].is_set_up = True
+
+    def _hold(self, job: Job) -> None:
+        self._abandon(job)
+        self._parked[job] = False
+        self.problems.report(job, problems.held(job))
+
+    def _stop(self, unit: Unit, state: State) -> None:
+        job = unit.job
+        self._parked[unit] = False
+        if self.problems.report(unit, problems.stopped(unit, state)) and state is State.ERROR:
+            self.settings.on_job_failure(job)
+        clearings = self._clearings.get(job, 0)
+        may_clear = self.settings.CLEAR_ERROR and clearings < self.settings.MAX_SUBMIT_RETRIES
+        if may_clear and state is State.ERROR and self._underway[job].open_units <= self._parked.keys():
+            self._clearings[job] = clearings + 1
+            start_afresh(job._sis_directory())
+            self.begin(job)
+
+    def _finish(self, job: Job) -> None:
+        tasks = self._underway[job].tasks
+        if not job._sis_finished():
+            if not tasks:
+                self._set_up(job)
+            if not all(task.finished() for task in tasks):
+                self.begin(job)  # someone has removed a marker since
+                return
+            if absent := [path.get_path() for path in self.frontier.absent_outputs(job)]:
+                self._lack(job, tasks, absent)
+                return
+            job._sis_directory().mark_finished()
+            job._sis_is_finished = True
+            self.problems.guard(job, self.settings.on_job_finished, job)
+        self._abandon(job)
+        self.on_finished(job)
+
+    def _lack(self, job: Job, tasks: list[Task], absent: list[str]) -> None:
+        if self.patience.lasts(job, absent[0]):
+            self._parked[job] = True
+            return
+        self.patience.forget(job)
+        reason = f"The job ended without writing {', '.join(absent)}."
+        if not tasks:
+            raise FileNotFoundError(reason)
+        tasks[-1].files(1).mark_failed(reason)
+        self.begin(job)
+
+    def _abandon(self, job: Job) -> None:
+        """Its running workers go on, and are adopted if the job is begun again."""
+        if underway := self._underway.pop(job, None):
+            for unit in underway.open_units:
+                self.problems.withdraw(unit)
+                self._parked.pop(unit, None)

@@ -1,0 +1,1 @@
+"""What is recorded about jobs for later inspection. None of it enters a hash."""

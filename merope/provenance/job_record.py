@@ -1,0 +1,65 @@
+"""`job.json`: what a job's id stands for, where the job was made, and which code it refers to."""
+
+from __future__ import annotations
+
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from merope.job import Job
+from merope.objects.decoding import decode
+from merope.objects.survey import survey
+from merope.provenance.source import Sources
+from merope.workdir import records
+from merope.workdir.layout import JobDirectory
+from merope.workspace import current
+
+FORMAT_VERSION = 1
+
+_NOT_THE_USERS = {*sys.stdlib_module_names, "merope", "sisyphus"}
+
+
+def write_job_record(job: Job, configs: Iterable[str], sources: Sources) -> None:
+    site = job._sis_origin.site
+    found = {f"{module}:{name}": sources.find(module, name) for module, name in sorted(set(_code_of(job)))}
+    content = {
+        "id": job.job_id(),
+        "class": f"{type(job).__module__}:{type(job).__qualname__}",
+        "aliases": sorted(job.get_aliases() or ()),
+        "configs": sorted(configs),
+        "made_at": [{"file": line.file, "line": line.number, "function": line.function} for line in site.calls],
+        "blocks": site.blocks,
+        "source": {name: vars(source) for name, source in found.items() if source},
+        "hashed": hashed_tree(job),
+    }
+    records.write(_path(job._sis_directory()), FORMAT_VERSION, content)
+
+
+def read_job_record(job: JobDirectory) -> dict[str, Any] | None:
+    return records.read(_path(job), FORMAT_VERSION)
+
+
+def hashed_tree(job: Job) -> Any:
+    hashed = job._sis_origin.hashed
+    return None if hashed is None else decode(hashed, current().origins.long_parts)
+
+
+def _path(job: JobDirectory) -> str:
+    return os.path.join(job.records, "job.json")
+
+
+def _code_of(job: Job) -> Iterator[tuple[str, str]]:
+    """The module and name of the job's classes, and of the functions and classes in its arguments."""
+    parts: dict[int, Any] = {}
+    survey(job._sis_origin.arguments, [], parts)
+    for part in (*type(job).__mro__, *parts.values()):
+        code = part if isinstance(part, types.FunctionType | type) else type(part)
+        names: list[tuple[object, object]] = [(code.__module__, code.__qualname__)]
+        # An `Import`, ours or i6_core's, names code without loading it.
+        if code is not part and isinstance(attributes := getattr(part, "__dict__", None), dict):
+            names.append((attributes.get("module", None), attributes.get("object_name", None)))
+        for module, name in names:
+            if isinstance(module, str) and isinstance(name, str) and module.partition(".")[0] not in _NOT_THE_USERS:
+                yield module, name

@@ -1,0 +1,144 @@
+"""Where things are in `work/<job id>/`. The layout is Sisyphus's, so that either manager can continue the other."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import os
+import pprint
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from merope import files
+from merope.literals import parse_literal
+
+ARCHIVE = "finished.tar.gz"
+
+_TRACE_OF_WORKER = re.compile(r"(?:log\.|error\.|engine/)(\w+)\.(\d+)(?:\.log)?")
+
+
+def records_of(work_dir: str) -> str:
+    """The folder of Merope's own files, by a name that is the same for all setups that link to this work directory."""
+    return os.path.join(os.path.realpath(work_dir), ".merope")
+
+
+@dataclass(frozen=True)
+class JobDirectory:
+    work_dir: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.work_dir.rstrip('/')}/{self.name}"
+
+    @functools.cached_property
+    def records(self) -> str:
+        """Merope's own files on this job. They lie outside its directory, which the clean-up archives."""
+        return f"{records_of(self.work_dir)}/jobs/{self.name}"
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def is_finished(self) -> bool:
+        return os.path.isfile(self / "finished") or os.path.isfile(self / ARCHIVE)
+
+    def mark_finished(self) -> None:
+        files.replace(self / "finished", "")
+
+    def is_held(self) -> bool:
+        return os.path.exists(self / "hold")
+
+    def started_tasks(self) -> list[TaskFiles]:
+        """Each task id for which a worker was started."""
+        names = glob.glob("*", root_dir=self.path) + glob.glob("engine/*", root_dir=self.path)
+        found = {(match[1], int(match[2])) for name in names if (match := _TRACE_OF_WORKER.fullmatch(name))}
+        return [TaskFiles(self, name, number) for name, number in sorted(found)]
+
+
+@dataclass(frozen=True)
+class TaskFiles:
+    """The files of one task id, which is the work of one worker."""
+
+    job: JobDirectory
+    name: str
+    number: int
+
+    @property
+    def log(self) -> str:
+        return self._file("log")
+
+    @property
+    def engine_log(self) -> str:
+        return self.job / f"engine/{self.name}.{self.number}.log"
+
+    @property
+    def submit_log(self) -> str:
+        return self.job / f"submit_log.{self.name}"
+
+    @property
+    def markers(self) -> tuple[str, str]:
+        return self._file("finished"), self._file("error")
+
+    def is_started(self) -> bool:
+        return os.path.exists(self.log)
+
+    def is_finished(self) -> bool:
+        return os.path.exists(self._file("finished"))
+
+    def mark_finished(self) -> None:
+        files.replace(self._file("finished"), "")
+        files.remove(self._file("error"))
+
+    def has_failed(self) -> bool:
+        return os.path.exists(self._file("error"))
+
+    def mark_failed(self, reason: str) -> None:
+        files.replace(self._file("error"), reason + "\n")
+        files.remove(self._file("finished"))
+
+    def failure(self) -> str:
+        """Why it failed. Sisyphus leaves the marker empty; then the end of the log has to tell."""
+        return files.tail(self._file("error"), 30) or files.tail(self.log, 10) or "It failed and left no message."
+
+    def earlier_failures(self) -> int:
+        count = 0
+        while os.path.exists(self._error_log(count + 1)):
+            count += 1
+        return count
+
+    def begin_next_try(self) -> None:
+        """Turn the failure into an earlier one."""
+        # Tries are counted by these files, so the marker stands in for a log that was never opened.
+        files.set_aside(self.log if self.is_started() else self._file("error"), self._error_log)
+        files.remove(self._file("error"))
+
+    def forget_attempts(self) -> None:
+        """Set aside all that counts against the task's tries and retries."""
+        logs = [self._error_log(number + 1) for number in range(self.earlier_failures())]
+        for path in filter(os.path.exists, [*logs, self.log]):
+            files.set_aside(path, lambda number: f"{self.log}.old.{number:02}")
+        if os.path.exists(self.submit_log):
+            files.set_aside(self.submit_log, lambda number: f"{self.submit_log}.old.{number:02}")
+        files.remove(self._file("error"))
+
+    def usage_age(self) -> float:
+        """Seconds since a worker last wrote its usage."""
+        return time.time() - os.path.getmtime(self._file("usage"))
+
+    def usage(self) -> dict[str, Any]:
+        try:
+            with open(self._file("usage"), encoding="utf-8") as file:
+                return dict(parse_literal(file.read()))
+        except (FileNotFoundError, ValueError):
+            return {}  # Sisyphus writes it in place, so a kill can leave it cut short
+
+    def write_usage(self, usage: dict[str, Any]) -> None:
+        files.replace(self._file("usage"), pprint.pformat(usage) + "\n")
+
+    def _file(self, kind: str) -> str:
+        return self.job / f"{kind}.{self.name}.{self.number}"
+
+    def _error_log(self, number: int) -> str:
+        return f"{self.log}.error.{number:02}"

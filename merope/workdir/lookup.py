@@ -1,0 +1,43 @@
+"""From what a user types to a job directory, with no graph loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from merope.errors import SetupError
+from merope.settings import Settings
+from merope.workdir.layout import JobDirectory
+
+
+def find_job(settings: Settings, name: str) -> JobDirectory:
+    """The job that an alias, a path, an id or a unique part of an id stands for."""
+    work = settings.absolute(settings.WORK_DIR)
+    places = [settings.absolute(os.path.join(base, name)) for base in (settings.ALIAS_DIR, "", settings.WORK_DIR)]
+    for place in places:
+        # Below work/ the name counts as given, because a job or a folder of jobs may be a link to another disk.
+        for inside in (os.path.relpath(place, work), os.path.relpath(os.path.realpath(place), os.path.realpath(work))):
+            if not inside.startswith("..") and _is_job(place):
+                return JobDirectory(work, inside)
+    names = list(_job_names(work))
+    linked = {os.path.realpath(place) for place in places}
+    found = [job for job in names if name in job or os.path.realpath(os.path.join(work, job)) in linked]
+    if len(found) == 1:
+        return JobDirectory(work, found[0])
+    if found:
+        raise SetupError("\n  ".join([f"{len(found)} jobs match {name!r}. Name one of them:", *found[:10]]))
+    raise SetupError(f"No job in {work} matches {name!r}. Give an alias, a job id, a part of one, or a path.")
+
+
+def _is_job(path: str) -> bool:
+    return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", "finished.tar.gz"))
+
+
+def _job_names(work: str) -> Iterator[str]:
+    for folder, children, _ in os.walk(work, followlinks=True):
+        # Folders with a dot are jobs; those above them are named after modules.
+        jobs = [child for child in children if "." in child]
+        children[:] = sorted(set(children) - set(jobs))
+        for child in sorted(jobs):
+            if ".cleared." not in child and _is_job(os.path.join(folder, child)):
+                yield os.path.relpath(os.path.join(folder, child), work)
