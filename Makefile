@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+ORIGINALS := $(if $(I6_CORE_CHECKOUT),.venv/.originals)
 
 .PHONY: demo test lint bench
 
 demo: .venv/.examples
 	$(BIN)/merope run recipe/g2p/experiment.py
 
-test: .venv/.dev .venv/.peers
+test: .venv/.dev .venv/.peers $(ORIGINALS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: .venv/.dev
@@ -16,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.examples .venv/.peers
+bench: .venv/.examples .venv/.peers $(ORIGINALS)
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 $(BIN)/python:
@@ -34,4 +35,9 @@ $(BIN)/python:
 # Real RETURNN, the oracle of tests and benchmarks. It stays off the import path, so Merope cannot lean on it.
 .venv/.peers: | $(BIN)/python
 	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt
+	@touch $@
+
+# What checkouts of Sisyphus and i6_core import. Their tests compare text that this version of black formats.
+.venv/.originals: | $(BIN)/python
+	$(PIP) --upgrade --target .venv/originals black==22.3.0 flask librosa pydantic scipy soundfile
 	@touch $@

@@ -4,9 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import manager, training
+from benchmarks import graphs, manager, training
 
-BENCHMARKS = {"chain": manager.chain, "independent": manager.independent, "training": training.example}
+BENCHMARKS = {
+    "large": graphs.large,
+    "gmm": graphs.gmm,
+    "chain": manager.chain,
+    "independent": manager.independent,
+    "restart": manager.restart,
+    "scaling": graphs.scaling,
+    "training": training.example,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
@@ -17,4 +25,5 @@ if unknown := set(names) - set(BENCHMARKS):
 print("| Work | Merope | Original | Ratio |\n|---|---|---|---|")
 for name in names:
     with tempfile.TemporaryDirectory() as directory:
-        print(BENCHMARKS[name](Path(directory)).row(), flush=True)
+        for comparison in BENCHMARKS[name](Path(directory)):
+            print(comparison.row(), flush=True)

@@ -1,57 +1,43 @@
-"""What a manager spends on jobs that do nothing. Sisyphus runs if SISYPHUS_CHECKOUT names it."""
+"""What a manager spends on running jobs that do nothing, and on finding that nothing has to run."""
 
 import os
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import MEROPE, Comparison, seconds
-
-_CONFIG = """
-from sisyphus import Job, tk
-
-class Touch(Job):
-    def __init__(self, after):
-        self.out = self.output_path("out")
-
-    def run(self):
-        open(self.out, "w").close()
-
-for number in range({chains}):
-    link = number
-    for _ in range({length}):
-        link = Touch(link).out
-    tk.register_output(str(number), link)
-"""
-
-# With its default waits Sisyphus takes a minute for each job in a chain, which would say nothing about its code.
-_SETTINGS = """
-WAIT_PERIOD_BETWEEN_CHECKS = 1
-WAIT_PERIOD_CACHE = WAIT_PERIOD_JOB_CLEANUP = WAIT_PERIOD_MTIME_OF_INPUTS = 0
-SKIP_IS_FINISHED_TIMEOUT = True
-USE_VERBOSE_TRACEBACK = False
-"""
+from benchmarks import setups
+from benchmarks.measure import Comparison
 
 
-def chain(directory: Path) -> Comparison:
-    return _compare("A chain of 10 trivial jobs", directory, chains=1, length=10)
+def chain(directory: Path) -> Iterator[Comparison]:
+    yield _run("A chain of 10 trivial jobs", directory, count=1, length=10)
 
 
-def independent(directory: Path) -> Comparison:
-    return _compare("100 independent trivial jobs", directory, chains=100, length=1)
+def independent(directory: Path) -> Iterator[Comparison]:
+    yield _run("100 independent trivial jobs", directory, count=100, length=1)
 
 
-def _compare(work: str, directory: Path, *, chains: int, length: int) -> Comparison:
-    def run(name: str, settings: str, *command: str | Path) -> float:
-        setup = directory / name
-        (setup / "work").mkdir(parents=True)
-        (setup / "config.py").write_text(_CONFIG.format(chains=chains, length=length))
-        (setup / "settings.py").write_text(settings)
-        took = seconds(setup, *command)
-        if len(os.listdir(setup / "output")) != chains:  # Sisyphus exits with 0 whatever happened
-            raise RuntimeError(f"{name} did not finish the graph.")
-        return took
+def restart(directory: Path) -> Iterator[Comparison]:
+    for count, length, links in ((1000, 10, "1,000"), (10_000, 1, "10,000")):
+        setup = setups.chains(directory / links, count, length)
+        setups.mark_finished(setup)
+        setups.merope(setup, "run")
+        before = _links(setup)
+        ours = setups.merope(setup, "run")
+        if len(before) != 2 * count or _links(setup) != before:
+            raise RuntimeError("A link is missing, or was written again.")
+        theirs = setups.sisyphus(setup, "m", "-r", typed="u\n")  # it asks whether to update the links
+        work = f"Restart on 10,000 finished jobs, {links} with an alias and an output"
+        yield Comparison(work, ours.seconds, theirs and theirs.seconds)
 
-    ours = run("merope", "", MEROPE, "run")
-    if checkout := os.environ.get("SISYPHUS_CHECKOUT"):
-        return Comparison(work, ours, run("sisyphus", _SETTINGS, sys.executable, Path(checkout, "sis"), "m", "-r"))
-    return Comparison(work, ours, None)
+
+def _run(work: str, directory: Path, *, count: int, length: int) -> Comparison:
+    our_setup, their_setup = (setups.chains(directory / name, count, length) for name in ("merope", "sisyphus"))
+    ours, theirs = setups.merope(our_setup, "run"), setups.sisyphus(their_setup, "m", "-r")
+    if theirs and len(os.listdir(their_setup / "output/chains")) != count:  # it exits with 0 whatever happened
+        raise RuntimeError("Sisyphus did not finish the graph.")
+    return Comparison(work, ours.seconds, theirs and theirs.seconds)
+
+
+def _links(setup: Path) -> dict[Path, tuple[int, int]]:
+    statuses = {link: link.lstat() for folder in ("alias", "output") for link in (setup / folder / "chains").iterdir()}
+    return {link: (status.st_ino, status.st_mtime_ns) for link, status in statuses.items()}

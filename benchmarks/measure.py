@@ -1,8 +1,9 @@
-"""Timing whole commands."""
+"""Time and memory of whole commands."""
 
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,22 +12,42 @@ MEROPE = Path(sys.executable).with_name("merope")
 
 
 @dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float  # of the largest process
+    output: str
+
+
+@dataclass(frozen=True)
 class Comparison:
     work: str
     ours: float
     theirs: float | None  # None where the original is not at hand
+    unit: str = "s"
 
     def row(self) -> str:
-        theirs, ratio = (f"{self.theirs:.1f} s", f"{self.theirs / self.ours:.1f}x") if self.theirs else ("not run", "")
-        return f"| {self.work} | {self.ours:.1f} s | {theirs} | {ratio} |"
+        theirs, ratio = (
+            (self._shown(self.theirs), f"{self.theirs / self.ours:.1f}x") if self.theirs else ("not run", "")
+        )
+        return f"| {self.work} | {self._shown(self.ours)} | {theirs} | {ratio} |"
+
+    def _shown(self, amount: float) -> str:
+        return f"{amount:.{0 if amount >= 100 else 1 if amount >= 10 else 2}f} {self.unit}"
 
 
-def seconds(directory: Path, *command: str | Path, **environment: str) -> float:
-    """The wall time of a command, which has to succeed."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        command, cwd=directory, env=os.environ | environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
-    return time.perf_counter() - start
+def measure(directory: Path, *command: str | Path, typed: str = "", **environment: str) -> Cost:
+    """The command has to succeed."""
+    with tempfile.TemporaryFile("w+") as answers, tempfile.TemporaryFile("w+") as printed:
+        answers.write(typed)
+        answers.seek(0)
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=directory, env=os.environ | environment, stdin=answers, stdout=printed, stderr=printed
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        took, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        printed.seek(0)
+        output = printed.read()
+    if process.returncode:
+        raise RuntimeError(f"{command} failed:\n{output[-4000:]}")
+    return Cost(took, usage.ru_maxrss / 1024, output)

@@ -1,25 +1,26 @@
 """The example's generated config on the bundled runtime and on RETURNN."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import MEROPE, Comparison, seconds
+from benchmarks.measure import MEROPE, Comparison, measure
 
 _WORDS = 20_000
 
 
-def example(directory: Path) -> Comparison:
-    seconds(directory, MEROPE, "init", ".", "--example", "g2p")
-    seconds(directory, MEROPE, "run", f"g2p.experiment.py({_WORDS})")
+def example(directory: Path) -> Iterator[Comparison]:
+    measure(directory, MEROPE, "init", ".", "--example", "g2p")
+    measure(directory, MEROPE, "run", f"g2p.experiment.py({_WORDS})")
     config = directory / "alias/g2p/adamw/train/output/returnn.config"
 
     def train(module: str, **environment: str) -> float:
         folder = directory / f"run-{module}"
         folder.mkdir()
         command = (sys.executable, "-P", "-m", module, config, "++model", folder / "epoch")
-        return seconds(folder, *command, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", **environment)
+        return measure(folder, *command, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", **environment).seconds
 
-    return Comparison(
+    yield Comparison(
         f"The example's AdamW training on {_WORDS:,} words, start-up included",
         train("returnn_runtime"),
         train("returnn", PYTHONPATH=str(Path(sys.prefix, "peers")), PYTHONSAFEPATH="1"),

@@ -13,6 +13,7 @@ from merope.import_names import known_as
 from merope.objects.hashing import encode
 
 
+@known_as("sisyphus.tools")
 def try_get(v: Any) -> Any:
     """The value of a delayed object; anything else as it is."""
     return v.get() if isinstance(v, DelayedBase) else v

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
+from types import FunctionType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -40,11 +41,12 @@ def claim_sisyphus() -> None:
 
 
 def known_as(module: str) -> Callable[[T], T]:
-    """Give a class Sisyphus's module name, which enters hashes and pickles."""
+    """Give a function, or a class with its methods, Sisyphus's module name, which enters hashes and pickles."""
 
-    def rename(cls: T) -> T:
-        cls.__module__ = module
-        return cls
+    def rename(code: T) -> T:
+        for part in (code, *(member for member in vars(code).values() if isinstance(member, FunctionType))):
+            part.__module__ = module
+        return code
 
     return rename
 

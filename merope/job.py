@@ -17,8 +17,9 @@ from merope.workspace import current
 PathT = TypeVar("PathT", bound=AbstractPath)
 
 
-class _OnePerId(type):
-    """Calling a job class gives the one job that has these arguments."""
+@known_as("sisyphus.job")
+class JobSingleton(type):
+    """Calling a job class gives the one job that has these arguments. The hash of a job class has this name in it."""
 
     if not TYPE_CHECKING:  # type checkers are to see each job's own __init__
 
@@ -27,7 +28,7 @@ class _OnePerId(type):
 
 
 @known_as("sisyphus.job")
-class Job(JobBase, metaclass=_OnePerId):
+class Job(JobBase, metaclass=JobSingleton):
     """Declare outputs in `__init__`, list the steps in `tasks()`, and write a method for each."""
 
     # Raise the version to have every job of the class run again.

@@ -26,6 +26,25 @@ def i6_core_checkout():
 
 
 @pytest.fixture(scope="session")
+def i6_experiments_checkout():
+    return checkout("I6_EXPERIMENTS_CHECKOUT")
+
+
+@pytest.fixture(scope="session")
+def returnn_checkout():
+    return checkout("RETURNN_CHECKOUT")
+
+
+@pytest.fixture(scope="session")
+def originals_packages(i6_core_checkout):
+    """The folder with what Sisyphus and i6_core import, for the PYTHONPATH of a subprocess."""
+    packages = Path(sys.prefix, "originals")
+    if not packages.is_dir():
+        pytest.skip("the packages that i6_core needs are not installed; `make test` installs them")
+    return packages
+
+
+@pytest.fixture(scope="session")
 def real_returnn():
     """The folder that holds real RETURNN, for the PYTHONPATH of a subprocess."""
     peers = Path(sys.prefix, "peers")

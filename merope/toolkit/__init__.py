@@ -15,6 +15,7 @@ from merope.toolkit import cleaner
 from merope.toolkit.console import find_job, find_path, job_info, run_job, setup_job_directory
 from merope.toolkit.declaring import (
     Object,
+    RelPath,
     input_path,
     is_path,
     register_callback,
@@ -36,6 +37,7 @@ __all__ = [
     "Job",
     "Object",
     "Path",
+    "RelPath",
     "Task",
     "Variable",
     "async_context",

@@ -7,16 +7,16 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from merope.import_names import known_as
 from merope.paths import AbstractPath, Path
 from merope.targets import Callback, Output, Report
 from merope.toolkit.storing import dump
 from merope.workspace import current
 
 
+@known_as("sisyphus.toolkit")
 class Object:
     """Holds whatever attributes a recipe gives it."""
-
-    __module__ = "sisyphus.toolkit"
 
 
 def register_output(name: str, value: AbstractPath, export_graph: bool = False) -> None:
@@ -55,31 +55,39 @@ def register_callback(f: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
     current().targets.append(Callback(getattr(f, "__qualname__", type(f).__name__), f, args, kwargs))
 
 
-def setup_path(package: str) -> Callable[..., Path]:
+@known_as("sisyphus.toolkit")
+class RelPath:
+    """Makes paths relative to the folder `origin`, which are hashed as if they lay in `hash_overwrite`."""
+
+    def __init__(self, origin: str, hash_overwrite: str | None = None) -> None:
+        self.origin = origin
+        self.hash_overwrite = hash_overwrite
+
+    def __call__(self, path: str, *args: Any, **kwargs: Any) -> Path:
+        if self.hash_overwrite and len(args) < 3:
+            kwargs.setdefault("hash_overwrite", os.path.join(self.hash_overwrite, path))
+        return Path(path if os.path.isabs(path) else os.path.normpath(os.path.join(self.origin, path)), *args, **kwargs)
+
+
+def setup_path(package: str) -> RelPath:
     """A maker of paths relative to `package`, hashed by their place in it: `Path = tk.setup_path(__package__)`."""
     file = package and importlib.import_module(package).__file__
     if not file:
         raise ValueError(f"setup_path needs a package with an __init__.py, and {package!r} is none.")
-    folder = os.path.dirname(file)
-
-    def package_path(path: str, *args: Any, **kwargs: Any) -> Path:
-        if len(args) < 3:
-            kwargs.setdefault("hash_overwrite", os.path.join(package.replace(".", "/"), path))
-        if not os.path.isabs(path):
-            path = os.path.relpath(os.path.join(folder, path), current().settings.BASE_DIR)
-        return Path(path, *args, **kwargs)
-
-    return package_path
+    return RelPath(os.path.relpath(os.path.dirname(file), current().settings.BASE_DIR), package.replace(".", "/"))
 
 
+@known_as("sisyphus.toolkit")
 def is_path(path: object) -> bool:
     return isinstance(path, Path)
 
 
+@known_as("sisyphus.toolkit")
 def input_path(path: Path | str) -> Path:
     return path if isinstance(path, Path) else Path(path)
 
 
+@known_as("sisyphus.toolkit")
 def uncached_path(path: object) -> str:
     """The file's own name, never that of a cached copy."""
     return path.get_path() if isinstance(path, Path) else str(path)

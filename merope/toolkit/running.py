@@ -10,11 +10,13 @@ from collections.abc import Awaitable
 from typing import Any
 
 from merope.errors import SetupError
+from merope.import_names import known_as
 from merope.paths import find_paths
 from merope.targets import Callback, demand
 from merope.workspace import current
 
 
+@known_as("sisyphus.toolkit")
 class BlockedWorkflow(Exception):
     """`tk.run` could not compute all that it was given."""
 

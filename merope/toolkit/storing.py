@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from merope import files
+from merope.import_names import known_as
 from merope.workspace import current
 
 FileName = str | os.PathLike[str]
 
 
+@known_as("sisyphus.toolkit")
 def zipped(filename: FileName) -> bool:
     """Whether the file's content is gzipped."""
     return files.is_gzipped(os.fspath(filename))
@@ -37,6 +39,7 @@ def dump(obj: Any, filename: FileName) -> None:
     files.replace(path, gzip.compress(pickle.dumps(obj)))
 
 
+@known_as("sisyphus.toolkit")
 def load_file(path: FileName) -> Any:
     """Read a pickle, gzipped or not."""
     with (gzip.open if zipped(path) else open)(path, "rb") as file:

@@ -1,13 +1,11 @@
 import os
 from typing import TYPE_CHECKING
 
-from merope.job import Job
+from merope.job import Job, JobSingleton
 from merope.workdir.layout import JobDirectory
 from merope.workspace import current
 
 __all__ = ["Job", "JobSingleton", "job_finished"]
-
-JobSingleton = type(Job)
 
 
 def job_finished(path: str) -> bool:

@@ -1,6 +1,10 @@
 import contextlib
+import functools
 import os
 import shutil
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from merope.delayed import try_get
@@ -12,8 +16,10 @@ from merope.workspace import current
 
 __all__ = [
     "EnvironmentModifier",
+    "cache_result",
     "execute_in_dir",
     "extract_paths",
+    "finished_results_cache",
     "hardlink_or_copy",
     "sh",
     "sis_hash",
@@ -24,6 +30,7 @@ __all__ = [
 
 execute_in_dir = contextlib.chdir
 extract_paths = find_paths
+finished_results_cache = SimpleNamespace(reset=lambda: None)  # Merope keeps no such cache, so none can be stale
 str_to_GB = gigabytes
 str_to_hours = hours
 
@@ -44,3 +51,22 @@ def hardlink_or_copy(src: str, dst: str) -> None:
             shutil.copy2(source, destination)
 
     shutil.copytree(src, dst, copy_function=link_or_copy, dirs_exist_ok=True)
+
+
+def cache_result(cache_time: float = 30, force_update: str | None = None) -> Callable[..., Callable[..., Any]]:
+    """A decorator that keeps each result for that many seconds. The keyword named by `force_update` renews it."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        results: dict[str, tuple[float, Any]] = {}
+
+        @functools.wraps(function)
+        def cached(*args: Any, **kwargs: Any) -> Any:
+            is_forced = force_update and kwargs.pop(force_update, False)
+            key = repr((args, kwargs))
+            if is_forced or key not in results or time.monotonic() > results[key][0]:
+                results[key] = (time.monotonic() + cache_time, function(*args, **kwargs))
+            return results[key][1]
+
+        return cached
+
+    return decorate
