@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import setups
-from benchmarks.measure import Comparison, Cost
+from benchmarks.measure import MEROPE, Comparison, Cost, best_of_three, measure
 
 _WALK = "print('jobs:', sum(map(len, tk.sis_graph.get_jobs_by_status(skip_finished=True).values())))"
 
-_BUILD_GMM = """if True:
-    import time
-    from i6_experiments.common.baselines.librispeech.ls100.gmm import baseline_config
+_BUILD_GMM = """
+import time
+from i6_experiments.common.baselines.librispeech.ls100.gmm import baseline_config
+
+def py():
     start = time.perf_counter()
     baseline_config.run_librispeech_100_common_baseline()
     print("seconds:", time.perf_counter() - start)
@@ -22,7 +24,7 @@ _BUILD_GMM = """if True:
 def large(directory: Path) -> Iterator[Comparison]:
     setup = setups.chains(directory, count=5000, length=10)
     arguments = ("console", "--script", "-c", _WALK)
-    ours, theirs = setups.merope(setup, *arguments), setups.sisyphus(setup, *arguments)
+    ours, theirs = best_of_three(lambda: setups.merope(setup, *arguments), lambda: setups.sisyphus(setup, *arguments))
     if any(_printed(cost, "jobs") != 50_000 for cost in (ours, theirs) if cost):
         raise RuntimeError("The walk did not reach every job.")
     yield Comparison("Build and walk a graph of 50,000 small jobs", ours.seconds, theirs and theirs.seconds)
@@ -37,20 +39,24 @@ def gmm(directory: Path) -> Iterator[Comparison]:
             return
         (directory / "recipe" / name).symlink_to(Path(checkout).resolve())
     (directory / "settings.py").write_text('RETURNN_PYTHON_EXE = RETURNN_ROOT = ""\nMAIL_ADDRESS = None\n')
-    arguments = ("console", "--skip_config", "--script", "-c", _BUILD_GMM)
-    ours = setups.merope(directory, *arguments, PYTHONPATH=setups.ORIGINALS_PACKAGES)
-    theirs = setups.sisyphus(directory, *arguments, PYTHONPATH=setups.ORIGINALS_PACKAGES)
+    (directory / "config.py").write_text(_BUILD_GMM)
+    ours, theirs = best_of_three(
+        lambda: setups.merope(directory, "console", "--script", PYTHONPATH=setups.ORIGINALS_PACKAGES),
+        lambda: setups.sisyphus(directory, "console", "--script", PYTHONPATH=setups.ORIGINALS_PACKAGES),
+    )
     work = "Build the LibriSpeech-100 GMM graph, without its imports"
     yield Comparison(work, _printed(ours, "seconds"), theirs and _printed(theirs, "seconds"))
 
 
 def scaling(directory: Path) -> Iterator[Comparison]:
-    """Merope alone."""
-    for count, length in ((5000, 10), (50_000, 10), (1, 1000), (1, 10_000), (1, 100_000)):
-        setup = setups.chains(directory / f"{count}x{length}", count, length)
-        cost = setups.merope(setup, "console", "--script", "-c", _WALK)
+    """Merope alone: a run that links and plans the whole graph, and then finds its one input missing."""
+    for count, length in ((5000, 10), (50_000, 10), (1, 10_000), (1, 100_000)):
+        setup = setups.chains(directory / f"{count}x{length}", count, length, start="[number, tk.Path('missing')]")
+        cost = measure(setup, MEROPE, "run", status=1, SIS_WAIT_PERIOD_JOB_FS_SYNC="0")
+        if f"{count * length} did not" not in cost.output:
+            raise RuntimeError(f"The run did not reach every job:\n{cost.output}")
         shape = f"{count * length:,} jobs" if count > 1 else f"a chain {length:,} deep"
-        yield Comparison(f"Build and walk {shape}", cost.seconds, None)
+        yield Comparison(f"Build, link and plan {shape}", cost.seconds, None)
         yield Comparison("Its peak memory", cost.megabytes, None, "MB")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import setups
-from benchmarks.measure import Comparison
+from benchmarks.measure import Comparison, best_of_three
 
 
 def chain(directory: Path) -> Iterator[Comparison]:
@@ -17,17 +17,21 @@ def independent(directory: Path) -> Iterator[Comparison]:
 
 
 def restart(directory: Path) -> Iterator[Comparison]:
-    for count, length, links in ((1000, 10, "1,000"), (10_000, 1, "10,000")):
-        setup = setups.chains(directory / links, count, length)
-        setups.mark_finished(setup)
-        setups.merope(setup, "run")
-        before = _links(setup)
-        ours = setups.merope(setup, "run")
-        if len(before) != 2 * count or _links(setup) != before:
-            raise RuntimeError("A link is missing, or was written again.")
-        theirs = setups.sisyphus(setup, "m", "-r", typed="u\n")  # it asks whether to update the links
-        work = f"Restart on 10,000 finished jobs, {links} with an alias and an output"
-        yield Comparison(work, ours.seconds, theirs and theirs.seconds)
+    yield _restart("Restart on 10,000 finished jobs in chains of 10", directory / "chains", count=1000, length=10)
+    yield _restart("The same, each with an alias and an output", directory / "single", count=10_000, length=1)
+
+
+def _restart(work: str, directory: Path, *, count: int, length: int) -> Comparison:
+    setup = setups.chains(directory, count, length)
+    setups.mark_finished(setup)
+    setups.merope(setup, "run")
+    before = _links(setup)
+    setups.merope(setup, "run")
+    if len(before) != 2 * count or _links(setup) != before:
+        raise RuntimeError("A link is missing, or was written again.")
+    # Sisyphus asks whether to update the links.
+    ours, theirs = best_of_three(lambda: setups.merope(setup, "run"), lambda: setups.sisyphus(setup, "m", typed="u\n"))
+    return Comparison(work, ours.seconds, theirs and theirs.seconds)
 
 
 def _run(work: str, directory: Path, *, count: int, length: int) -> Comparison:

@@ -5,7 +5,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 MEROPE = Path(sys.executable).with_name("merope")
@@ -35,8 +37,8 @@ class Comparison:
         return f"{amount:.{0 if amount >= 100 else 1 if amount >= 10 else 2}f} {self.unit}"
 
 
-def measure(directory: Path, *command: str | Path, typed: str = "", **environment: str) -> Cost:
-    """The command has to succeed."""
+def measure(directory: Path, *command: str | Path, typed: str = "", status: int = 0, **environment: str) -> Cost:
+    """The command has to end with this status."""
     with tempfile.TemporaryFile("w+") as answers, tempfile.TemporaryFile("w+") as printed:
         answers.write(typed)
         answers.seek(0)
@@ -44,10 +46,17 @@ def measure(directory: Path, *command: str | Path, typed: str = "", **environmen
         process = subprocess.Popen(
             command, cwd=directory, env=os.environ | environment, stdin=answers, stdout=printed, stderr=printed
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        took, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        _, ending, usage = os.wait4(process.pid, 0)
+        took, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(ending)
         printed.seek(0)
         output = printed.read()
-    if process.returncode:
+    if process.returncode != status:
         raise RuntimeError(f"{command} failed:\n{output[-4000:]}")
     return Cost(took, usage.ru_maxrss / 1024, output)
+
+
+def best_of_three(ours: Callable[[], Cost], theirs: Callable[[], Cost | None]) -> tuple[Cost, Cost | None]:
+    """They take turns, so that a slow spell of the machine hits both."""
+    our_costs, their_costs = zip(*((ours(), theirs()) for _ in range(3)), strict=True)
+    by_time = attrgetter("seconds")
+    return min(our_costs, key=by_time), min(filter(None, their_costs), key=by_time, default=None)

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.measure import Cost, measure
+from benchmarks.measure import MEROPE, Cost, measure
 
 _CONFIG = """
 from sisyphus import Job, tk
@@ -19,7 +19,7 @@ class Touch(Job):
         open(self.out, "w").close()
 
 for number in range({chains}):
-    link = number
+    link = {start}
     for step in range({length}):
         link = Touch(link, {{"step": step, "scales": [0.5, 1.0], "name": "small"}}).out
     link.creator.add_alias(f"chains/{{number}}")
@@ -49,10 +49,10 @@ SISYPHUS = os.environ.get("SISYPHUS_CHECKOUT")
 ORIGINALS_PACKAGES = str(Path(sys.prefix, "originals"))
 
 
-def chains(directory: Path, count: int, length: int) -> Path:
+def chains(directory: Path, count: int, length: int, start: str = "number") -> Path:
     """Each chain has an alias and an output."""
     (directory / "work").mkdir(parents=True)
-    (directory / "config.py").write_text(_CONFIG.format(chains=count, length=length))
+    (directory / "config.py").write_text(_CONFIG.format(chains=count, length=length, start=start))
     (directory / "settings.py").touch()
     return directory
 
@@ -62,11 +62,11 @@ def mark_finished(setup: Path) -> None:
 
 
 def merope(setup: Path, *arguments: str, **environment: str) -> Cost:
-    return measure(setup, sys.executable, "-m", "merope", *arguments, typed="", **environment)
+    return measure(setup, MEROPE, *arguments, typed="", status=0, **environment)
 
 
 def sisyphus(setup: Path, *arguments: str, typed: str = "", **environment: str) -> Cost | None:
     if SISYPHUS is None:
         return None
     command = (sys.executable, Path(SISYPHUS, "sis"), *arguments)
-    return measure(setup, *command, typed=typed, **_WITHOUT_WAITS, **environment)
+    return measure(setup, *command, typed=typed, status=0, **_WITHOUT_WAITS, **environment)

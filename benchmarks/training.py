@@ -18,7 +18,9 @@ def example(directory: Path) -> Iterator[Comparison]:
         folder = directory / f"run-{module}"
         folder.mkdir()
         command = (sys.executable, "-P", "-m", module, config, "++model", folder / "epoch")
-        return measure(folder, *command, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", **environment).seconds
+        return measure(
+            folder, *command, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", typed="", status=0, **environment
+        ).seconds
 
     yield Comparison(
         f"The example's AdamW training on {_WORDS:,} words, start-up included",

@@ -12,7 +12,7 @@ from merope.objects.unhashable import locate_unhashable
 if TYPE_CHECKING:
     from merope.job import Job
 
-_HASH = re.compile(r"[0-9A-Za-z._/-]*")
+_HASH = re.compile(r"[0-9A-Za-z]*|(?!(.*/)?\.\.(/|$))[0-9A-Za-z._/-]*")
 
 
 def bind_arguments(cls: type[Job], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def checked_hash(cls: type[Job], arguments: dict[str, Any]) -> str:
         if place := next(filter(None, places), None):
             error.add_note(f"{cls.__name__} cannot hash its argument {place}.")
         raise
-    if not isinstance(digest, str) or not _HASH.fullmatch(digest) or ".." in digest.split("/"):
+    if not isinstance(digest, str) or not _HASH.fullmatch(digest):
         raise ValueError(f"{cls.__name__}.hash returned {digest!r}. Return a str of letters, digits and ._-/")
     return digest
 
@@ -60,7 +60,7 @@ class _Parameters:
         self._count = len(parameters)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
-        bound = dict(zip(self._positional, args, strict=False))
+        bound = dict(zip(self._positional, args))  # noqa: B905
         if self._rest:
             bound[self._rest] = args[len(bound) :]
         elif len(args) > len(bound):

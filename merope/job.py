@@ -24,7 +24,8 @@ class JobSingleton(type):
     if not TYPE_CHECKING:  # type checkers are to see each job's own __init__
 
         def __call__(cls, /, *args, sis_tags=None, **kwargs):
-            return find_or_make(cls, args, kwargs, sis_tags)
+            has_own_hash = getattr(cls.hash, "__func__", None) is not _DEFAULT_HASH
+            return find_or_make(cls, args, kwargs, sis_tags, has_own_hash=has_own_hash)
 
 
 @known_as("sisyphus.job")
@@ -171,6 +172,9 @@ class Job(JobBase, metaclass=JobSingleton):
     def __repr__(self) -> str:
         alias = [os.path.join(current().settings.ALIAS_DIR, label(self))] if self._sis_aliases else []
         return f"Job<{' '.join([*alias, self._sis_path()])}>"
+
+
+_DEFAULT_HASH = vars(Job)["hash"].__func__
 
 
 def label(job: Job) -> str:

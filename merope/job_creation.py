@@ -6,17 +6,17 @@ import logging
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from merope.identity import bind_arguments, job_id
-from merope.objects.copying import deep_copy
+from merope.objects.copying import IMMUTABLE, deep_copy
 from merope.objects.difference import first_difference
-from merope.objects.hashing import transcribe
-from merope.objects.survey import survey
+from merope.objects.hashing import Transcript, transcribe
+from merope.objects.survey import fingerprints, survey
 from merope.origins import Origin
-from merope.paths import AbstractPath
+from merope.paths import AbstractPath, Path, Variable
 from merope.workspace import Workspace, current
 
 if TYPE_CHECKING:
@@ -27,18 +27,23 @@ log = logging.getLogger(__name__)
 _TAG = re.compile(r"[0-9A-Za-z._-]*")
 
 
-def find_or_make(cls: type[Job], args: tuple[Any, ...], kwargs: dict[str, Any], tags: Iterable[str] | None) -> Job:
+def find_or_make(
+    cls: type[Job], args: tuple[Any, ...], kwargs: dict[str, Any], tags: Iterable[str] | None, *, has_own_hash: bool
+) -> Job:
     workspace = current()
-    given, arguments = bind_arguments(cls, args, kwargs), bind_arguments(cls, args, kwargs)  # `hash` may change its own
-    digest, hashed = transcribe(cls._sis_hash_static, arguments, workspace.origins.long_parts)
-    identifier = job_id(cls, digest)
+    given = bind_arguments(cls, args, kwargs)
+    arguments = bind_arguments(cls, args, kwargs) if has_own_hash else given  # which it may change
+    transcript = Transcript(workspace.origins.long_parts, [])
+    identifier = job_id(cls, transcribe(cls._sis_hash_static, arguments, transcript))
+    origin = Origin(workspace.origins.present_site(), transcript.last, None, {}, given)
     paths: list[AbstractPath] = []
-    origin = Origin(workspace.origins.present_site(), hashed, _fingerprints(given, paths, {}), {}, given)
+    if has_own_hash or transcript.last is None or not all(map(_is_plain_path, transcript.opaque)):
+        origin.argument_prints = fingerprints(given, paths, {})
 
     if (job := workspace.jobs.get(identifier)) is None:
         job = object.__new__(cls)
         job._sis_id_cache, job._sis_origin = identifier, origin
-        if tags := _inherited(paths) if tags is None else _checked(tags):
+        if (paths or tags) and (tags := _inherited(paths) if tags is None else _checked(tags)):
             job._sis_tags = tags
         _initialize(job, workspace, arguments, args, kwargs)
         workspace.jobs[identifier] = job
@@ -61,33 +66,36 @@ def _initialize(
     # The job gets copies, so that a recipe can go on changing its own.
     memo: dict[int, Any] = {}
     job._sis_kwargs = deep_copy(arguments, memo)
-    args, kwargs = deep_copy(args, memo), deep_copy(kwargs, memo)
+    copied_args = [deep_copy(value, memo) for value in args]
+    copied_kwargs = {name: deep_copy(value, memo) for name, value in kwargs.items()}
     origin = job._sis_origin
-    untouched = len(arguments) == len(origin.arguments) and all(map(is_, arguments.values(), origin.arguments.values()))
-    origin.arguments = job._sis_kwargs if untouched else deep_copy(origin.arguments, memo)
+    origin.arguments = job._sis_kwargs if _is_same(arguments, origin.arguments) else deep_copy(origin.arguments, memo)
     job._sis_inputs, job._sis_outputs, job._sis_alias_prefixes = set(), {}, set()
     job._sis_default_environment = workspace.default_environment()
     job._sis_worker_wrapper = workspace.settings.worker_wrapper
     if workspace.settings.AUTO_SET_JOB_INIT_ATTRIBUTES:
         job.set_attrs(job._sis_kwargs)
 
-    type(job).__init__(job, *args, **kwargs)
+    type(job).__init__(job, *copied_args, **copied_kwargs)
 
     paths: list[AbstractPath] = []
-    seen: dict[int, Any] = {}
-    attributes = {name: value for name, value in vars(job).items() if not name.startswith("_sis_")}
-    origin.attribute_prints = _fingerprints(attributes, paths, seen)
-    survey((*args, *kwargs.values()), paths, seen)
+    entered: dict[int, Any] = {}
+    origin.attribute_prints = fingerprints(vars(job), paths, entered)
+    for value in (*copied_args, *copied_kwargs.values()):
+        if id(value) not in entered and type(value) not in IMMUTABLE:
+            survey(value, paths, entered)
     job._sis_inputs.update([path for path in paths if path.creator is not job])
 
 
-def _fingerprints(values: Mapping[str, Any], paths: list[AbstractPath], entered: dict[int, Any]) -> dict[str, int]:
-    fingerprints = {}
-    for name, value in values.items():
-        seen: dict[int, Any] = {}  # its own, so that a change to what two values share shows in both
-        fingerprints[name] = survey(value, paths, seen)
-        entered |= seen
-    return fingerprints
+def _is_plain_path(value: object) -> bool:
+    """Whether the hash says all that there is to say about it. With only such values, equal ids mean equal calls."""
+    if type(value) is not Path and type(value) is not Variable:
+        return False
+    return not (value._hash_overwrite or value._tags or getattr(value.creator, "_sis_tags", None))
+
+
+def _is_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return first is second or (len(first) == len(second) and all(map(is_, first.values(), second.values())))
 
 
 def _inherited(paths: list[AbstractPath]) -> set[str]:
@@ -105,7 +113,8 @@ def _checked(tags: Iterable[str]) -> set[str]:
 
 def _warn_of_other_arguments(job: Job, second: Origin, workspace: Workspace) -> None:
     first, reported = job._sis_origin, workspace.origins.reported
-    changed = tuple(name for name, number in second.argument_prints.items() if first.argument_prints[name] != number)
+    before, now = first.argument_prints or {}, second.argument_prints or {}
+    changed = tuple(name for name in second.arguments if before.get(name) != now.get(name))
     # A loop that repeats the mistake for many jobs gets one warning too.
     mistake = (first.site, second.site, changed)
     if job in reported or mistake in reported:

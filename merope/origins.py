@@ -44,7 +44,7 @@ class Site:
 class Origin:
     site: Site
     hashed: bytes | None  # the encoding behind the id; None if the class's `hash` hashes nothing
-    argument_prints: dict[str, int]  # fingerprints, from before __init__
+    argument_prints: dict[str, int] | None  # fingerprints from before __init__, unless the hash covers all
     attribute_prints: dict[str, int]  # and from after it
     arguments: dict[str, Any]  # `_sis_kwargs`, unless the class's `hash` has changed those
 
@@ -77,14 +77,16 @@ class Origins:
         self._sites: dict[object, Site] = {}
 
     def present_site(self) -> Site:
-        frames: list[tuple[str, int, str]] = []
+        """Where the recipe now calls a job class."""
+        frames: list[FrameType] = []
+        key: list[object] = [blocks := open_blocks.get()]
         frame: FrameType | None = sys._getframe(3)
         while frame is not None and len(frames) < _DEEPEST_CALL:
+            frames.append(frame)
             code = frame.f_code
-            frames.append((code.co_filename, frame.f_lineno, code.co_name))
-            frame = frame.f_back
-        key = (blocks := open_blocks.get(), *frames)
-        if (site := self._sites.get(key)) is None:
-            calls = tuple(Line(*frame) for frame in frames if not is_machinery(frame[0]))
-            site = self._sites[key] = Site(calls, blocks)
+            key += (code.co_filename, code.co_firstlineno, frame.f_lasti)  # f_lineno would be worked out each time
+            frame = None if code.co_name == "<module>" else frame.f_back
+        if (site := self._sites.get(tuple(key))) is None:
+            lines = (Line(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in frames)
+            site = self._sites[tuple(key)] = Site(tuple(line for line in lines if not is_machinery(line.file)), blocks)
         return site

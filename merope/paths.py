@@ -14,7 +14,7 @@ from merope.delayed import DelayedBase
 from merope.import_names import known_as
 from merope.literals import parse_literal
 from merope.objects.copying import IMMUTABLE, deep_copy
-from merope.objects.hashing import encode
+from merope.objects.hashing import SURELY_SHORT, encode
 from merope.objects.survey import survey
 from merope.workspace import current
 
@@ -123,6 +123,8 @@ class AbstractPath(DelayedBase):
         owner, path = self._hash_overwrite or (self.creator, self.path)
         if owner is not None and hasattr(owner, "_sis_id"):
             owner = f"{owner._sis_id()}/output"
+        if type(owner) is str is type(path) and len(owner) + len(path) < SURELY_SHORT:
+            return f"(Path, (tuple, (str, {owner!r}), (str, {path!r})))".encode()  # the usual case, spelt out for speed
         return b"(Path, %b)" % encode((owner, path))
 
     def __eq__(self, other: object) -> bool:

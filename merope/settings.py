@@ -91,7 +91,8 @@ class Settings:
 
     def absolute(self, path: str) -> str:
         """`path` as seen from the setup directory."""
-        return os.path.join(self.BASE_DIR, path)
+        name = os.fspath(path)
+        return name if name[:1] == "/" else f"{self.BASE_DIR.rstrip('/')}/{name}"  # several times quicker than join
 
     def load(self) -> None:
         """Run the settings files, then apply the `SIS_<KEY>` variables."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import gc
 import logging
 import os
 import sys
@@ -32,7 +31,6 @@ def opened(log_level: int) -> Iterator[Workspace]:
 def load_graph(workspace: Workspace, arguments: argparse.Namespace) -> None:
     _ = workspace.engine  # settings that name an engine which Merope lacks fail before a long load
     load_configs(workspace, arguments.configs)
-    gc.freeze()  # the graph stays to the end, so no collection needs to search it, not even the one at exit
     if not (workspace.targets or workspace.async_configs):
         raise SetupError("The config asks for nothing. Call tk.register_output(name, job.out_file) in it.")
 

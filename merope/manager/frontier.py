@@ -81,8 +81,8 @@ class Frontier:
             self._settled[creator] = None
 
     def _has_arrived(self, path: AbstractPath) -> bool:
-        if path.creator is not None and not path.creator._sis_is_finished and not _may_come_early(path, path.creator):
-            return False  # known without asking the file system: the job's end is an event
+        if awaits_end_of_job(path):
+            return False
         if self.errors:
             self.errors.pop(path, None)
         try:
@@ -96,9 +96,12 @@ class Frontier:
         return self._files_must_exist and path._available is None and not os.path.exists(path.get_path())
 
 
-def _may_come_early(path: AbstractPath, creator: Job) -> bool:
+def awaits_end_of_job(path: AbstractPath) -> bool:
+    """Whether its job was last seen unfinished and releases nothing early. That takes no call to the file system."""
     return (
-        path._available is not None
-        or type(path).available is not AbstractPath.available
-        or getattr(creator.path_available, "__func__", None) is not Job.path_available
+        (creator := path.creator) is not None
+        and not creator._sis_is_finished
+        and path._available is None
+        and type(path).available is AbstractPath.available
+        and getattr(creator.path_available, "__func__", None) is Job.path_available
     )

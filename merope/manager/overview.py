@@ -8,6 +8,7 @@ from typing import Any
 
 from merope.dependencies import walk
 from merope.job import Job
+from merope.manager.frontier import awaits_end_of_job
 from merope.manager.states import State, status_of, units_of
 from merope.settings import Settings
 
@@ -15,22 +16,27 @@ from merope.settings import Settings
 def jobs_by_state(roots: Iterable[Job], settings: Settings, *, skip_finished: bool) -> defaultdict[State, set[Any]]:
     """Jobs, and under the two input states the names of the outside files that they need."""
     found: defaultdict[State, set[Any]] = defaultdict(set)
+    jobs, outside = [], set()
     for job in walk(roots, {}, enter=lambda job: not (skip_finished and job._sis_is_finished)):
-        if skip_finished and job._sis_finished():
-            continue
-        found[state_of(job, settings)].add(job)
-        for path in job._sis_inputs:
-            if path.creator is None:
-                found[State.INPUT_PATH if path.available() else State.INPUT_MISSING].add(path.get_path())
+        if not (job._sis_finished() and skip_finished):
+            if job._sis_update_possible():
+                job._sis_runnable()
+            jobs.append(job)
+    for job in jobs:
+        found[_state_of(job, settings)].add(job)
+        outside.update([path for path in job._sis_inputs if path.creator is None])
+    for path in outside:
+        found[State.INPUT_PATH if path.available() else State.INPUT_MISSING].add(path.get_path())
     return found
 
 
-def state_of(job: Job, settings: Settings) -> State:
-    is_runnable = job._sis_runnable()
-    if job._sis_finished():
+def _state_of(job: Job, settings: Settings) -> State:
+    """Whether it and the jobs just behind it are finished has been looked up before."""
+    if job._sis_is_finished:
         return State.FINISHED
-    if not is_runnable:
-        return State.WAITING
+    for path in job._sis_inputs:
+        if awaits_end_of_job(path) or not path.available():
+            return State.WAITING
     if job._sis_is_set_to_hold():
         return State.HOLD
     if job._sis_setup():

@@ -23,10 +23,10 @@ def deep_copy(value: T, memo: Memo) -> T:
     kind: type = type(value)
     if kind in IMMUTABLE:
         return value
-    clone: T = memo.get(id(value), memo)
+    clone: T = memo.get(key := id(value), memo)
     if clone is memo:
-        clone = memo[id(value)] = _copier(kind)(value, memo)
-        memo.setdefault(id(memo), []).append(value)  # keeps its id from being reused
+        clone = memo[key] = _copier(kind)(value, memo)
+        memo[-key] = value  # keeps its id from being reused
     return clone
 
 
@@ -51,20 +51,22 @@ def _is_ordinary(kind: type) -> bool:
 
 
 def _copy_dict(original: dict[Any, Any], memo: Memo) -> dict[Any, Any]:
-    clone: dict[Any, Any] = {}
-    memo[id(original)] = clone
+    clone = memo[id(original)] = original.copy()
     for key, item in original.items():
-        clone[key if type(key) is str else deep_copy(key, memo)] = (
-            item if type(item) in IMMUTABLE else deep_copy(item, memo)
-        )
+        if type(key) not in IMMUTABLE:
+            clone.clear()
+            clone.update((deep_copy(key, memo), deep_copy(item, memo)) for key, item in original.items())
+            break
+        if type(item) not in IMMUTABLE:
+            clone[key] = deep_copy(item, memo)
     return clone
 
 
 def _copy_list(original: list[Any], memo: Memo) -> list[Any]:
-    clone: list[Any] = []
-    memo[id(original)] = clone
-    for item in original:
-        clone.append(item if type(item) in IMMUTABLE else deep_copy(item, memo))
+    clone = memo[id(original)] = original.copy()
+    for index, item in enumerate(original):
+        if type(item) not in IMMUTABLE:
+            clone[index] = deep_copy(item, memo)
     return clone
 
 

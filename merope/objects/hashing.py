@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import hashlib
 import string
 import types
@@ -17,32 +18,42 @@ T = TypeVar("T")
 
 _DIGITS = string.digits + string.ascii_uppercase + string.ascii_lowercase
 _LONGEST_ENCODING = 4096
+SURELY_SHORT = 400  # characters; the longest escape has ten bytes
+_BYTES_OR_CODE = (bytes, types.FunctionType, type)
 _NUMBERS = {kind: b"(%b, %%a)" % kind.__name__.encode() for kind in (int, float, bool, complex)}
 
 
 @dataclass(slots=True)
-class _Transcript:
-    long_parts: dict[bytes, bytes]
-    last: bytes | None = None
+class Transcript:
+    """What was seen while something was hashed."""
+
+    long_parts: dict[bytes, bytes]  # what each digest in an encoding stands for
+    opaque: list[Any]  # the objects that gave their own encoding, and may have left something out
+    last: bytes | None = None  # the last encoding, which is that of the whole
 
 
 # Recipes' own `hash` and `_sis_hash` methods stand between the caller and the encoder, so it cannot be an argument.
-_transcript: ContextVar[_Transcript | None] = ContextVar("transcript", default=None)
+_transcript: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
 
 
 def short_hash(obj: Any, length: int = 12, chars: str = _DIGITS) -> str:
     """The hash as it stands in a job id, least significant digit first."""
-    base = len(chars)
-    number = int_hash(obj) % base**length
-    digits = []
-    for _ in range(length):
-        digits.append(chars[number % base])
+    pairs, base, modulus = _digit_table(chars, length)
+    number, text = int.from_bytes(hashlib.sha256(encode(obj)).digest()) % modulus, ""
+    while number:
+        text += pairs[number % base]
         number //= base
-    return "".join(digits)
+    return text[:length].ljust(length, chars[0])
 
 
 def int_hash(obj: Any) -> int:
     return int.from_bytes(hashlib.sha256(encode(obj)).digest())
+
+
+@functools.lru_cache(maxsize=16)
+def _digit_table(chars: str, length: int) -> tuple[list[str], int, int]:
+    """For two digits at a time."""
+    return [low + high for high in chars for low in chars], len(chars) ** 2, len(chars) ** length
 
 
 def encode(obj: Any) -> bytes:
@@ -53,12 +64,10 @@ def encode(obj: Any) -> bytes:
     return encoded
 
 
-def transcribe(function: Callable[[Any], T], argument: Any, long_parts: dict[bytes, bytes]) -> tuple[T, bytes | None]:
-    """The function's result, and the last thing that it encoded. What a digest stands for goes into `long_parts`."""
-    transcript = _Transcript(long_parts)
+def transcribe(function: Callable[[Any], T], argument: Any, transcript: Transcript) -> T:
     token = _transcript.set(transcript)
     try:
-        return function(argument), transcript.last
+        return function(argument)
     finally:
         _transcript.reset(token)
 
@@ -79,23 +88,35 @@ def _encode(obj: Any, known: dict[int, tuple[bytes, Any]]) -> bytes:
     elif isinstance(obj, dict):
         parts = []
         for key, item in obj.items():
-            pair = b"(tuple, %b, %b)" % (_encode(key, known), _encode(item, known))
+            opening = _word_opening(key) if type(key) is str and len(key) < SURELY_SHORT else _pair_opening(key, known)
+            pair = b"%b%b)" % (opening, _encode(item, known))
             parts.append(pair if len(pair) <= _LONGEST_ENCODING else _digest(pair))
         parts.sort()
         encoded = b", ".join([b"(dict" if kind is dict else _opening(kind), *parts]) + b")"
     elif kind is set or kind is frozenset:
         encoded = b", ".join([_opening(kind), *sorted([_encode(item, known) for item in obj])]) + b")"
     else:
-        if id(obj) not in known:
-            known[id(obj)] = (_encode_object(obj, known), obj)  # held, so that its id is not reused
-        return known[id(obj)][0]
+        if (entry := known.get(id(obj))) is None:
+            entry = known[id(obj)] = (_encode_object(obj, known), obj)  # held, so that its id is not reused
+        return entry[0]
     return encoded if len(encoded) <= _LONGEST_ENCODING else _digest(encoded)
 
 
+def _pair_opening(key: Any, known: dict[int, tuple[bytes, Any]]) -> bytes:
+    return b"(tuple, %b, " % _encode(key, known)
+
+
+@functools.lru_cache(maxsize=8192)
+def _word_opening(key: str) -> bytes:
+    return _pair_opening(key, {})
+
+
 def _encode_object(obj: Any, known: dict[int, tuple[bytes, Any]]) -> bytes:
-    if isinstance(obj, (bytes, types.FunctionType, type)):
+    if isinstance(obj, _BYTES_OR_CODE):
         content = obj if isinstance(obj, bytes) else _encode(_lasting_name(obj), known)
     elif hasattr(obj, "_sis_hash"):
+        if transcript := _transcript.get():
+            transcript.opaque.append(obj)
         own: bytes = obj._sis_hash()
         return own
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from merope.objects.state import object_state
@@ -41,6 +41,16 @@ def _role_of(kind: type) -> Role:
 role_of: Callable[[type], Role] = functools.lru_cache(maxsize=4096)(_role_of)
 
 
+def fingerprints(values: Mapping[str, Any], paths: list[Any], entered: dict[int, Any]) -> dict[str, int]:
+    """Survey each value apart from the others, so that a change to what two of them share shows in both."""
+    found = {}
+    for name, value in values.items():
+        if name[:5] != "_sis_":
+            found[name] = survey(value, paths, seen := {})
+            entered |= seen
+    return found
+
+
 def survey(value: Any, paths: list[Any], seen: dict[int, Any]) -> int:
     """Add the paths in `value` to `paths`, and return a number that changes when its content does.
 
@@ -48,22 +58,28 @@ def survey(value: Any, paths: list[Any], seen: dict[int, Any]) -> int:
     """
     if type(value) in _LEAVES:
         return hash(repr(value))  # tells 1 from 1.0, and -1 from -2
+    if role_of(type(value)) is _PATH:
+        paths.append(seen.setdefault(id(value), value))
+        return hash((id(value.creator), value.path))
     marks: list[Any] = []
     pending = [value]
     for value in pending:
-        if id(value) in seen:
+        if (key := id(value)) in seen:
             continue
-        seen[id(value)] = value  # holds on to temporary states, whose ids would otherwise be reused
+        seen[key] = value  # holds on to temporary states, whose ids would otherwise be reused
         role = _MAPPING if type(value) is dict else role_of(type(value))
+        if role is _OWN_STATE:
+            if type(value := value.__sis_state__()) is not dict:
+                pending.append(value)
+                continue
+            role = _MAPPING
         if role is _MAPPING:
             marks += value
-            for key, item in value.items():
+            for name, item in value.items():
                 if type(item) in _LEAVES:
                     marks.append(item)
-                elif not (isinstance(key, str) and key.startswith("_sis_")):
+                elif not (type(name) is str and "_sis_" in name and name.startswith("_sis_")):
                     pending.append(item)
-        elif role is _OWN_STATE:
-            pending.append(value.__sis_state__())
         elif role is _PATH:
             paths.append(value)
             marks += (id(value.creator), value.path)

@@ -7,7 +7,7 @@ from typing import Any
 
 from merope.job import Job
 from merope.objects.decoding import decode
-from merope.objects.hashing import encode, transcribe
+from merope.objects.hashing import Transcript, encode, transcribe
 from merope.provenance.job_record import hashed_tree
 
 
@@ -40,6 +40,6 @@ def _as_hashed(value: Any) -> str | None:
     """As text, in which 1 is not 1.0."""
     long_parts: dict[bytes, bytes] = {}
     try:
-        return repr(decode(transcribe(encode, value, long_parts)[0], long_parts))
+        return repr(decode(transcribe(encode, value, Transcript(long_parts, [])), long_parts))
     except Exception:
         return None

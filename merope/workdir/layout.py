@@ -24,7 +24,7 @@ def records_of(work_dir: str) -> str:
     return os.path.join(os.path.realpath(work_dir), ".merope")
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # a frozen one is slow to make, and one is made for each look at a job
 class JobDirectory:
     work_dir: str
     name: str
@@ -42,7 +42,9 @@ class JobDirectory:
         return f"{self.path}/{name}"
 
     def is_finished(self) -> bool:
-        return os.path.isfile(self / "finished") or os.path.isfile(self / ARCHIVE)
+        # In this order, as the clean-up writes the archive before it removes the marker.
+        path = self.path
+        return os.access(f"{path}/finished", os.F_OK) or os.access(f"{path}/{ARCHIVE}", os.F_OK)
 
     def mark_finished(self) -> None:
         files.replace(self / "finished", "")
