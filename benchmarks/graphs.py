@@ -27,8 +27,8 @@ def large(directory: Path) -> Iterator[Comparison]:
     ours, theirs = best_of_three(lambda: setups.merope(setup, *arguments), lambda: setups.sisyphus(setup, *arguments))
     if any(_printed(cost, "jobs") != 50_000 for cost in (ours, theirs) if cost):
         raise RuntimeError("The walk did not reach every job.")
-    yield Comparison("Build and walk a graph of 50,000 small jobs", ours.seconds, theirs and theirs.seconds)
-    yield Comparison("Its peak memory", ours.megabytes, theirs and theirs.megabytes, "MB")
+    yield Comparison("Build and walk a graph of 50,000 small jobs", ours.seconds, theirs.seconds if theirs else None)
+    yield Comparison("Its peak memory", ours.megabytes, theirs.megabytes if theirs else None, "MB")
 
 
 def gmm(directory: Path) -> Iterator[Comparison]:
@@ -45,7 +45,7 @@ def gmm(directory: Path) -> Iterator[Comparison]:
         lambda: setups.sisyphus(directory, "console", "--script", PYTHONPATH=setups.ORIGINALS_PACKAGES),
     )
     work = "Build the LibriSpeech-100 GMM graph, without its imports"
-    yield Comparison(work, _printed(ours, "seconds"), theirs and _printed(theirs, "seconds"))
+    yield Comparison(work, _printed(ours, "seconds"), _printed(theirs, "seconds") if theirs else None)
 
 
 def scaling(directory: Path) -> Iterator[Comparison]:

@@ -31,7 +31,7 @@ def _restart(work: str, directory: Path, *, count: int, length: int) -> Comparis
         raise RuntimeError("A link is missing, or was written again.")
     # Sisyphus asks whether to update the links.
     ours, theirs = best_of_three(lambda: setups.merope(setup, "run"), lambda: setups.sisyphus(setup, "m", typed="u\n"))
-    return Comparison(work, ours.seconds, theirs and theirs.seconds)
+    return Comparison(work, ours.seconds, theirs.seconds if theirs else None)
 
 
 def _run(work: str, directory: Path, *, count: int, length: int) -> Comparison:
@@ -39,7 +39,7 @@ def _run(work: str, directory: Path, *, count: int, length: int) -> Comparison:
     ours, theirs = setups.merope(our_setup, "run"), setups.sisyphus(their_setup, "m", "-r")
     if theirs and len(os.listdir(their_setup / "output/chains")) != count:  # it exits with 0 whatever happened
         raise RuntimeError("Sisyphus did not finish the graph.")
-    return Comparison(work, ours.seconds, theirs and theirs.seconds)
+    return Comparison(work, ours.seconds, theirs.seconds if theirs else None)
 
 
 def _links(setup: Path) -> dict[Path, tuple[int, int]]:

@@ -68,5 +68,5 @@ def merope(setup: Path, *arguments: str, **environment: str) -> Cost:
 def sisyphus(setup: Path, *arguments: str, typed: str = "", **environment: str) -> Cost | None:
     if SISYPHUS is None:
         return None
-    command = (sys.executable, Path(SISYPHUS, "sis"), *arguments)
+    command = (sys.executable, os.path.join(SISYPHUS, "sis"), *arguments)
     return measure(setup, *command, typed=typed, status=0, **_WITHOUT_WAITS, **environment)

@@ -46,7 +46,8 @@ def fingerprints(values: Mapping[str, Any], paths: list[Any], entered: dict[int,
     found = {}
     for name, value in values.items():
         if name[:5] != "_sis_":
-            found[name] = survey(value, paths, seen := {})
+            seen: dict[int, Any] = {}
+            found[name] = survey(value, paths, seen)
             entered |= seen
     return found
 

@@ -6,6 +6,7 @@ import datetime
 import decimal
 import fractions
 import functools
+import json
 import os
 import pathlib
 import pickle
@@ -18,6 +19,9 @@ import hash_subjects as subjects
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from merope.objects.copying import deep_copy
+from merope.objects.decoding import decode
+from merope.objects.hashing import Transcript, encode, transcribe
 from sisyphus import tk
 from sisyphus.hash import short_hash
 
@@ -91,3 +95,51 @@ def test_real_sisyphus_gives_the_same_hashes_and_refusals(sisyphus_checkout, tmp
     ours = hashes_in_new_process(values, tmp_path)
     assert hashes_in_new_process(values, tmp_path, sisyphus_checkout) == ours
     assert "refused" in ours and len(set(ours)) > 200
+
+
+def shape(value, numbers):
+    """The value's content, with a number for each object that tells which are shared."""
+    if isinstance(value, (str, bytes, int, float, type(None), frozenset, type, types.FunctionType)):
+        return value
+    if id(value) in numbers:
+        return numbers[id(value)][0]
+    numbers[id(value)] = (len(numbers), value)
+    if isinstance(value, dict):
+        return type(value), [(key, shape(item, numbers)) for key, item in value.items()]
+    parts = value if isinstance(value, list | tuple) else [value.__reduce_ex__(4)[1:3]]
+    return type(value), [shape(part, numbers) for part in parts]
+
+
+@settings(derandomize=True, deadline=None)
+@given(PLAIN, PLAIN)
+def test_deep_copy_agrees_with_the_standard_one_on_shared_and_circular_values(shared, other):
+    inner = [shared]
+    value = {"a": inner, "b": (inner, other), "c": subjects.Plain(inner=inner), subjects.Point(1, 2): shared}
+    inner.append(value)
+    clone = deep_copy(value, {})
+    assert shape(clone, {}) == shape(copy.deepcopy(value), {})
+    assert clone["a"] is clone["c"].inner is clone["a"][1]["b"][0] is not inner
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text().filter(lambda key: key[:1] != "$"), inner),
+    max_leaves=10,
+)
+
+
+def tree_of(value):
+    transcript = Transcript({}, [])
+    return decode(transcribe(encode, value, transcript), transcript.long_parts)
+
+
+@settings(derandomize=True, deadline=None)
+@given(JSON)
+def test_plain_data_is_decoded_to_itself_however_long(value):
+    whole = {"value": value, "long": [value, "x" * 5000], "y" * 5000: value}
+    assert json.dumps(tree_of(whole), sort_keys=True) == json.dumps(whole, sort_keys=True)
+
+
+def test_values_that_hash_apart_are_decoded_apart():
+    values = {short_hash(value): value for value in generated(PLAIN, 300)}
+    assert len({json.dumps(tree_of(value)) for value in values.values()}) == len(values)

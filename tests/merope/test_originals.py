@@ -61,7 +61,8 @@ def test_fake_job_of_i6_experiments_makes_way_for_the_real_one(i6_setup):
 import pickle, sisyphus
 from i6_experiments.common.utils.fake_job import make_path
 path = make_path("i6_core/audio/encoding/BlissChangeEncodingJob.vUdgDkgc97ZK/output/corpus.xml.gz")
-print(sisyphus.hash.short_hash(path), sisyphus.job.created_jobs, pickle.loads(pickle.dumps(path.creator)) == path.creator)
+copy = pickle.loads(pickle.dumps(path.creator))
+print(sisyphus.hash.short_hash(path), sisyphus.job.created_jobs, copy == path.creator)
 """
     assert python(i6_setup, "-c", code, folders=[]) == "6nofT6iiMd7G {} True\n"
 

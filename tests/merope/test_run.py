@@ -11,10 +11,6 @@ from processes import eventually
 from setups import MEROPE, finish
 
 
-def runs(setup):
-    return setup.read("runs").splitlines()
-
-
 def test_chain_runs_once_and_leaves_sisyphus_layout(setup):
     setup.config("""
         first = Write("a").add_alias("über/it's first")
@@ -46,7 +42,7 @@ def test_chain_runs_once_and_leaves_sisyphus_layout(setup):
 
     link = (setup / "output/length").lstat()
     assert "No job had to run" in setup.merope("run")
-    assert runs(setup) == ["a", "b"]
+    assert setup.runs() == ["a", "b"]
     assert (setup / "output/length").lstat().st_ino == link.st_ino
 
 
@@ -54,7 +50,7 @@ def test_a_change_reruns_only_what_follows_it(setup):
     for middle in "bx":
         setup.config(f'tk.register_output("out", Write("c", Write("{middle}", Write("a").out).out).out)')
         setup.merope("run")
-    assert runs(setup) == ["a", "b", "c", "x", "c"]
+    assert setup.runs() == ["a", "b", "c", "x", "c"]
     assert setup.read("output/out") == "axc"
 
 
@@ -138,13 +134,13 @@ def test_engine_keeps_within_its_cores_and_hands_out_gpus(setup):
     """)  # noqa: E501
     setup.merope("run")
     running = set()
-    for sign, device in ((line[0], line[1:]) for line in runs(setup)):
+    for sign, device in ((line[0], line[1:]) for line in setup.runs()):
         if sign == "+":
             assert device not in running and "" not in running and (device or not running)
             running.add(device)
         else:
             running.remove(device)
-    assert {line[1:] for line in runs(setup)} == {"5", "7", ""}
+    assert {line[1:] for line in setup.runs()} == {"5", "7", ""}
 
 
 def test_selector_sends_mini_tasks_to_the_short_engine(setup):
@@ -178,7 +174,7 @@ def test_task_sees_a_clean_environment_and_the_settings_hooks(setup):
         tk.register_output("out", job.out)
     """)
     setup.merope("run", env={"SECRET": "hello", "SIS_NUMBER": "3"})
-    assert runs(setup) == [
+    assert setup.runs() == [
         "[None, 'hello!', '$literal', 'wrapped']",
         "['settings.py', 3, '/cache/dev/null', True, 'work']",
         "run",

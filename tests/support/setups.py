@@ -50,26 +50,32 @@ class Setup:
         head += "WAIT_PERIOD_JOB_FS_SYNC = 0\nJOB_AUTO_CLEANUP = False\n"  # or the outcome would depend on timing
         self.write("settings.py", head + textwrap.dedent(body))
 
-    def start(self, *arguments, env=None, program=None):
+    def start(self, *arguments, env=None, program=None, stdin=subprocess.DEVNULL):
         return subprocess.Popen(
             [*(program or [self.program]), *arguments],
             cwd=self.directory,
             env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
 
-    def merope(self, *arguments, status=0, env=None, timeout=120):
+    def merope(self, *arguments, status=0, env=None, timeout=120, typed=""):
         """What the command printed, having checked its exit status."""
-        return finish(self.start(*arguments, env=env), status, timeout)
+        return finish(self.start(*arguments, env=env, stdin=subprocess.PIPE), status, timeout, typed)
+
+    def runs(self):
+        """The lines that the sample jobs' tasks have noted."""
+        return self.read("runs").splitlines()
 
     def sis(self, checkout, *arguments, timeout=120):
         """Run real Sisyphus's manager to its end."""
+        return finish(self.start_sis(checkout, *arguments), 0, timeout)
+
+    def start_sis(self, checkout, *arguments):
         (self / "work").mkdir(exist_ok=True)  # or it would ask
-        program = [sys.executable, checkout / "sis"]
-        return finish(self.start("m", "-r", *arguments, env=SISYPHUS_WITHOUT_WAITS, program=program), 0, timeout)
+        return self.start("m", "-r", *arguments, env=SISYPHUS_WITHOUT_WAITS, program=[sys.executable, checkout / "sis"])
 
     def finished_jobs(self):
         work = self / "work"
@@ -85,9 +91,17 @@ class Setup:
                         member.kill()
 
 
-def finish(process, status=0, timeout=120):
+def await_line(process, text):
+    """Read what the process prints, up to the first line with this text."""
+    for line in process.stdout:
+        if text in line:
+            return line
+    raise AssertionError(f"it ended without printing {text!r}")
+
+
+def finish(process, status=0, timeout=120, typed=None):
     try:
-        output, _ = process.communicate(timeout=timeout)
+        output, _ = process.communicate(typed, timeout=timeout)
     finally:
         process.kill()
     assert process.returncode == status, output
