@@ -1,4 +1,4 @@
-"""The commands and their flags. Those of `manager`, `console` and `worker` are Sisyphus's."""
+"""The commands and their flags. Those of `manager`, `console`, `shortcut` and `worker` are Sisyphus's."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ def parser() -> argparse.ArgumentParser:
         ("run", [], _configs, "run all jobs that the outputs need; exit 0 only if every output is there"),
         ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
+        ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
         ("retry", [], _retry, "let failed jobs run again, keeping their files"),
         ("worker", [], _worker, "run one task of a job in this process; engines call this"),
     ):
@@ -67,6 +68,19 @@ def _console(command: argparse.ArgumentParser) -> None:
     repeated("-c", dest="code", help="run this first")
     command.add_argument("--skip_config", action="store_true", help="load no config")
     command.add_argument("--script", "-s", action="store_true", help="exit after the code of -c")
+
+
+def _shortcut(command: argparse.ArgumentParser) -> None:
+    tools = command.add_subparsers(dest="tool", required=True, metavar="TOOL")
+    clean = tools.add_parser("clean_jobs", help="archive the finished jobs' logs, and delete their work/")
+    take = tools.add_parser("import_from_dir", help="link finished jobs from other work directories")
+    take.add_argument("--dir", action="append", required=True, help="may be repeated")
+    take.add_argument("--use_alias", action="store_true", help="the directories hold aliases; match jobs by those")
+    remove = tools.add_parser("remove_job_and_descendants", help="after asking, remove jobs and all that need them")
+    remove.add_argument("--job", action="append", default=[], help="a part of a job's directory or alias")
+    remove.add_argument("--path", action="append", default=[], help="a part of the name of an input")
+    for tool in (clean, take, remove):
+        _configs(tool)
 
 
 def _retry(command: argparse.ArgumentParser) -> None:

@@ -117,6 +117,18 @@ def test_console_loads_a_job_that_was_cleaned_up(setup):
     assert setup.merope("c", "--load", "alias/first", "-s", "-c", "print(jobs[0].text)").endswith("\na\n")
 
 
+def test_shortcuts(setup):
+    setup.config(CHAIN)
+    setup.merope("run")
+    setup.merope("shortcut", "clean_jobs", "config.py")
+    (setup / "work").rename(setup / "theirs")
+    setup.merope("s", "import_from_dir", "--dir", "theirs")
+    setup.merope("s", "remove_job_and_descendants", "--path", "out.txt", typed="y\n")
+    assert len(list((setup / "theirs").rglob("finished.tar.gz"))) == 2
+    setup.merope("run")
+    assert setup.runs() == ["a", "b", "b"]
+
+
 def test_worker_takes_sisyphus_flags(setup):
     setup.config(CHAIN)
     setup.merope("m", typed="u\ns\nn\n")
