@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import logging
 import os
 import sys
@@ -22,6 +23,8 @@ from merope.workspace import Workspace, open_workspace
 @contextlib.contextmanager
 def opened(log_level: int) -> Iterator[Workspace]:
     logging.basicConfig(level=log_level, format="%(levelname)s: %(message)s", handlers=[_ToPresentStderr()])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an accent in an alias must not end a run in a C locale
     with open_workspace(os.getcwd()) as workspace:
         workspace.in_manager = True
         workspace.settings.warn_of_misspellings()

@@ -17,7 +17,7 @@ class Frontier:
     """Hands out each unfinished job and each target as soon as all that it needs is there."""
 
     def __init__(self, *, files_must_exist: bool) -> None:
-        self.jobs: set[Job] = set()  # those that were unfinished when first needed
+        self.jobs: dict[Job, int] = {}  # those that were unfinished when first needed, with their number of inputs
         self.errors: dict[AbstractPath, Exception] = {}  # from the last test of a path's availability
         self._files_must_exist = files_must_exist
         self._unexplored: deque[Job] = deque()
@@ -31,7 +31,7 @@ class Frontier:
         for path in in_order(paths):
             creator = path.creator
             if creator is not None and creator not in self.jobs and not creator._sis_finished():
-                self.jobs.add(creator)
+                self.jobs[creator] = len(creator._sis_inputs)
                 self._unexplored.append(creator)
             if not self._has_arrived(path):
                 self._awaited.setdefault(creator, {}).setdefault(path, []).append(waiter)
@@ -62,6 +62,11 @@ class Frontier:
         else:
             self._awaited.pop(creator, None)
             self._settled.pop(creator, None)
+
+    def has_new_inputs(self, job: Job) -> bool:
+        """Since this was last asked. A callback or an async config may add some while the job waits."""
+        known, self.jobs[job] = self.jobs[job], len(job._sis_inputs)
+        return self.jobs[job] != known
 
     def is_awaited(self, job: Job) -> bool:
         return job in self._awaited

@@ -112,7 +112,8 @@ class Manager:
         if is_waiting:
             self._patience.forget("configs")
             self._recorder.record_new_jobs()
-            self._publisher.draft_due_reports()
+            for report in self._publisher.due_reports():
+                self._problems.guard(report, self._publisher.draft, report)
         return bool(is_waiting) or self._configs_go_on()
 
     def _start_what_is_ready(self) -> bool:
@@ -186,7 +187,7 @@ class Manager:
         self._frontier.wait(waiter, paths)
 
     def _begin(self, job: Job) -> None:
-        if job._sis_update_possible() and job._sis_update_inputs():
+        if self._frontier.has_new_inputs(job) or (job._sis_update_possible() and job._sis_update_inputs()):
             self._wait(job, job._sis_inputs)
         else:
             self._steps.begin(job)

@@ -38,22 +38,21 @@ class Publisher:
                 target.call()
         self.pending.remove(target)
 
-    def draft_due_reports(self) -> None:
-        for report, due in self._next_draft.items():
-            if time.monotonic() >= due:
-                self._draft(report)
+    def due_reports(self) -> list[Report]:
+        now = time.monotonic()
+        return [report for report, due in self._next_draft.items() if now >= due]
 
     def expected_reports(self) -> list[Report]:
         return list(self._next_draft)
 
     def conclude(self, report: Report) -> None:
         """Write it for the last time, when nothing runs any more: a function may read more than it declares."""
-        self._draft(report)
+        self.draft(report)
         if report not in self.pending:
             text = report.render()
             self.reports[self._links.write(report, text)] = text
 
-    def _draft(self, report: Report) -> None:
+    def draft(self, report: Report) -> None:
         self._next_draft[report] = time.monotonic() + report.update_frequency
         text = "This report is not ready: some of its values are still missing.\n"
         with contextlib.suppress(Exception):  # it need not cope with missing values
@@ -70,4 +69,5 @@ def update_links(links: Links, jobs: Iterable[Job], targets: Iterable[Target]) -
         publisher.expect(target)
         if isinstance(target, Output) and target.path.available():
             publisher.deliver(target)
-    publisher.draft_due_reports()
+    for report in publisher.due_reports():
+        publisher.draft(report)

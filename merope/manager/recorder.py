@@ -36,7 +36,10 @@ class Recorder:
                 label(job),
                 job._sis_origin.site,
             )
-        write_job_record(job, self._reach.configs_of(job), self._sources)
+        try:
+            write_job_record(job, self._reach.configs_of(job), self._sources)
+        except Exception as error:  # it looks into the recipe's objects, and the job can do without it
+            log.warning("Could not write the record of %s: %r", label(job), error)
 
     def inputs_changed(self, job: Job, names: Iterable[str]) -> None:
         for name in names:

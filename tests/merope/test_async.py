@@ -89,6 +89,17 @@ def test_update_of_a_finished_job_still_brings_its_aliases_and_outputs(setup):
     assert setup.read("output/last") == setup.read("alias/last/output/out.txt") == "1"
 
 
+def test_input_that_a_callback_adds_to_a_waiting_job_is_waited_for(setup):
+    setup.config("""
+        first = Write("a")
+        last = Write("c", Write("b", first.out).out)
+        tk.register_output("out", last.out)
+        tk.register_callback(lambda _: last.add_input(Script("time.sleep(0.5); note('added')").out), first.out)
+    """)
+    setup.merope("run")
+    assert setup.runs()[-1] == "c" and "added" in setup.runs()
+
+
 def test_report_is_drafted_while_its_values_are_missing(setup):
     setup.config("""
         gate, length = Gate(), Write("abc").out_length
