@@ -8,6 +8,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 
+from merope.errors import SetupError
+
 DRAFT_PREFIX = ".draft-"
 
 _TAIL_BYTES = 64 * 1024
@@ -50,7 +52,7 @@ def point(link: str, target: str) -> bool:
     if (present := target_of(link)) == target:
         return False
     if present is None and os.path.exists(link):
-        raise FileExistsError(f"{link} is in the way of a link, and is not one itself. Move it elsewhere.")
+        raise SetupError(f"{link} is in the way of a link, and is not one itself. Move it elsewhere.")
     os.makedirs(os.path.dirname(link), exist_ok=True)
     with draft_of(link) as draft:
         os.symlink(target, draft)

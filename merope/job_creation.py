@@ -16,7 +16,7 @@ from merope.objects.difference import first_difference
 from merope.objects.hashing import Transcript, transcribe
 from merope.objects.survey import fingerprints, survey
 from merope.origins import Origin
-from merope.paths import AbstractPath, Path, Variable
+from merope.paths import AbstractPath, Path, Variable, find_paths
 from merope.workspace import Workspace, current
 
 if TYPE_CHECKING:
@@ -43,8 +43,12 @@ def find_or_make(
     if (job := workspace.jobs.get(identifier)) is None:
         job = object.__new__(cls)
         job._sis_id_cache, job._sis_origin = identifier, origin
-        if (paths or tags) and (tags := _inherited(paths) if tags is None else _checked(tags)):
-            job._sis_tags = tags
+        if tags is not None:
+            tags = _checked(tags)
+        elif paths and _inherited(paths):
+            tags = _inherited(find_paths(arguments))  # not those of an argument that `hash` has taken out
+        if tags:
+            job._sis_tags = set(tags)
         _initialize(job, workspace, arguments, args, kwargs)
         workspace.jobs[identifier] = job
     elif job._sis_origin.argument_prints != origin.argument_prints and type(job) is cls:
@@ -98,7 +102,7 @@ def _is_same(first: dict[str, Any], second: dict[str, Any]) -> bool:
     return first is second or (len(first) == len(second) and all(map(is_, first.values(), second.values())))
 
 
-def _inherited(paths: list[AbstractPath]) -> set[str]:
+def _inherited(paths: Iterable[AbstractPath]) -> set[str]:
     tags: set[str] = set()
     for path in paths:
         tags.update(getattr(path.creator, "_sis_tags", ()) if path._tags is None else path._tags)
@@ -119,6 +123,8 @@ def _warn_of_other_arguments(job: Job, second: Origin, workspace: Workspace) -> 
     mistake = (first.site, second.site, changed)
     if job in reported or mistake in reported:
         return
+    if any(frame.f_code is _initialize.__code__ for frame, _ in traceback.walk_stack(None)):
+        return  # jobs that make a helper job share it by design, as i6_core's do, and a recipe has no say in that
     differences = [first_difference(first.arguments[name], second.arguments[name], name) for name in changed]
     if any(differences):
         reported.update((job, mistake))

@@ -10,10 +10,10 @@ class LinkNames:
 
     def __init__(self, kind: str) -> None:
         self._kind = kind
-        self._links: set[str] = set()
+        self._links: dict[str, bool] = {}  # each with whether it is a report
         self._folders: dict[str, str] = {}  # each with one name below it
 
-    def add(self, prefix: str, name: str) -> None:
+    def add(self, prefix: str, name: str, *, is_report: bool = False) -> None:
         full = posixpath.normpath(posixpath.join(prefix, name))
         parts = full.split("/")
         if not name or "\0" in full or parts[0] in ("", ".", ".."):
@@ -28,5 +28,6 @@ class LinkNames:
                 f"The {self._kind} names {other!r} and {full!r} cannot both exist: "
                 "the shorter would have to be a link and a folder. Rename one."
             )
-        self._links.add(full)
+        if self._links.setdefault(full, is_report) != is_report:
+            raise ValueError(f"A report and an output both have the name {full!r}. Rename one.")
         self._folders.update(dict.fromkeys(folders, full))

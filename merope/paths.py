@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import gzip
 import os
 import pickle
@@ -58,8 +57,8 @@ class AbstractPath(DelayedBase):
     ) -> None:
         if not isinstance(path, str):
             raise TypeError(f"A path is made from a str, not from {type(path).__name__}. Pass str(...).")
-        self.path = path
         self.creator = creator
+        self.path = path
         self.cached = cached
         self.hash_overwrite = hash_overwrite
         self._tags = tags
@@ -150,13 +149,13 @@ class AbstractPath(DelayedBase):
     def __getstate__(self) -> dict[str, Any]:
         if current().settings.INCLUDE_CREATOR_STATE:
             return dict(vars(self))
-        # With its creator, a pickled path would drag the whole graph before it along.
+        # With its creator, a pickled path would drag the whole graph before it along. `copy.copy` comes through here
+        # too, as in Sisyphus, and job ids depend on that.
         return {**vars(self), "path": self.get_path(), "creator": None}
 
-    def __copy__(self) -> Self:
-        clone = object.__new__(type(self))
-        vars(clone).update(vars(self))
-        return clone
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)  # older states have `hash_overwrite`, which is a property now
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         clone = memo[id(self)] = object.__new__(type(self))
@@ -173,10 +172,12 @@ class Path(AbstractPath):
 
     path_type = "Path"
 
-    def copy(self) -> Self:
-        return copy.copy(self)
+    def copy(self) -> Path:
+        clone = object.__new__(Path)
+        vars(clone).update(vars(self))
+        return clone
 
-    def copy_append(self, suffix: str) -> Self:
+    def copy_append(self, suffix: str) -> Path:
         """The path with `suffix` added to its name, and to its `hash_overwrite`."""
         longer = self.copy()
         longer.path += suffix
@@ -185,7 +186,7 @@ class Path(AbstractPath):
             longer.hash_overwrite = (owner, name + suffix)
         return longer
 
-    def join_right(self, other: str) -> Self:
+    def join_right(self, other: str) -> Path:
         """The path of `other` inside this folder."""
         return self.copy_append(f"/{other}")
 

@@ -12,6 +12,7 @@ from typing import Any
 from merope.engines.base import Engine
 from merope.engines.local import whole_machine
 from merope.errors import SetupError
+from merope.import_names import known_as
 from merope.literals import parse_literal
 from merope.objects.hashing import short_hash
 from merope.passive_settings import PASSIVE_SETTINGS
@@ -20,7 +21,19 @@ from merope.worker_call import OWN_COMMAND
 
 log = logging.getLogger(__name__)
 
+_KEPT_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HOME", "PWD", "SGE_STDERR_PATH", "SGE_TASK_ID", "TMP", "TMPDIR", "USER")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+
+
+# Recipes give these two defaults to jobs, so they need names to be hashed and pickled by.
+@known_as("sisyphus.global_settings")
+def file_caching(path: str) -> str:
+    return path
+
+
+@known_as("sisyphus.global_settings")
+def worker_wrapper(job: Any, task_name: str, call: list[str]) -> list[str]:
+    return call
 
 
 @dataclass(kw_only=True, eq=False)
@@ -65,9 +78,7 @@ class Settings:
     JOB_ADD_STACKTRACE_MAX_COUNT: int | None = 5
 
     CLEANUP_ENVIRONMENT: bool = True
-    DEFAULT_ENVIRONMENT_KEEP: set[str] = field(
-        default_factory=lambda: {"CUDA_VISIBLE_DEVICES", "HOME", "PWD", "TMP", "TMPDIR", "USER"}
-    )
+    DEFAULT_ENVIRONMENT_KEEP: set[str] = field(default_factory=lambda: set(_KEPT_VARIABLES))
     DEFAULT_ENVIRONMENT_SET: dict[str, Any] = field(
         default_factory=lambda: {
             "LANG": "en_US.UTF-8",
@@ -80,10 +91,10 @@ class Settings:
 
     SIS_HASH: Callable[[Any], str] = short_hash
     engine: Callable[[], Engine] = whole_machine
-    worker_wrapper: Callable[[Any, str, list[str]], list[str]] = lambda job, task_name, call: call
+    worker_wrapper: Callable[[Any, str, list[str]], list[str]] = worker_wrapper
     check_engine_limits: Callable[[Requirements, Any], Requirements] = lambda current_rqmt, task: current_rqmt
     update_engine_rqmt: Callable[..., Requirements] = double_what_ran_out
-    file_caching: Callable[[str], str] = lambda path: path
+    file_caching: Callable[[str], str] = file_caching
     on_job_finished: Callable[[Any], None] = lambda job: None
     on_job_failure: Callable[[Any], None] = lambda job: None
 
@@ -117,10 +128,15 @@ class Settings:
 
         known = [*(setting.name for setting in fields(self)), *PASSIVE_SETTINGS]
         for key, value in vars(self).items():
-            if key not in known and (key.upper() in known or key.isupper() or callable(value)):
+            if (
+                key not in known
+                and not key.startswith("_")
+                and (key.upper() in known or key.isupper() or callable(value))
+            ):
                 spelling = key if callable(value) else key.upper()
                 for near in difflib.get_close_matches(spelling, known, n=1, cutoff=0.88):
-                    log.warning("The setting %s means nothing to Merope. Did you mean %s?", key, near)
+                    if near not in key or len(key) < len(near) + 2:  # `OUTPUT_DIR_2` is no slip of the finger
+                        log.warning("The setting %s means nothing to Merope. Did you mean %s?", key, near)
 
     def _load_file(self, name: str) -> None:
         path = self.absolute(name)

@@ -11,6 +11,10 @@ from merope.workspace import current
 
 class _SettingsView(ModuleType):
     @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return vars(current().settings)
+
+    @property
     def active_engine(self) -> Backend | None:
         """In a task, the engine that runs it."""
         workspace = current()

@@ -59,6 +59,9 @@ class Report(Target):
     def needs(self) -> set[AbstractPath]:
         return find_paths(self.values if self.required is None else self.required)
 
+    def update_values(self, report_values: Any) -> None:
+        self.values = self.values if report_values is None else report_values
+
     def render(self) -> str:
         if self.template:
             return self.template.format(**self.values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -18,12 +19,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     claim_sisyphus()
     # Each command imports only what it needs: every task pays for the worker's imports.
     command = importlib.import_module(f"merope.cli.{arguments.command}")
+    pid = os.getpid()
     try:
         status: int = command.main(arguments)
     except SetupError as error:
         print(f"merope: {error}", file=sys.stderr)
         return 1
     except (Exception, SystemExit) as error:  # sys.exit(0) in a recipe must not pass for success
+        if os.getpid() != pid:
+            raise  # in a task's own fork, whose exit status is its own
         print(user_traceback(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -36,6 +36,10 @@ class Engine(abc.ABC):
     def backend_for(self, rqmt: Requirements) -> Backend:
         """The engine that runs a task with this request."""
 
+    def get_used_engine_by_rqmt(self, rqmt: Requirements) -> Backend:
+        """`backend_for` under the name that settings files know."""
+        return self.backend_for(rqmt)
+
     def start_engine(self) -> None:  # noqa: B027
         """Does nothing: an engine starts with its first worker. Scripts written for Sisyphus call it."""
 

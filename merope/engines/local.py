@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import socket
 from collections.abc import Hashable
 from dataclasses import replace
@@ -90,4 +91,5 @@ def whole_machine(kind: type[LocalEngine] = LocalEngine) -> LocalEngine:
 
 
 def _amount(rqmt: Requirements, resource: str) -> float:
-    return float(rqmt.get(resource) or 0)
+    amount = float(rqmt.get(resource) or 0)
+    return math.ceil(amount) if resource == "gpu" else amount  # a device goes to one task

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import queue
 import time
@@ -18,6 +19,8 @@ from merope.settings import Settings
 from merope.workdir.attempts import Attempt, Record
 from merope.workdir.submit_log import append_submission, submissions
 from merope.worker_call import ATTEMPT_VARIABLE
+
+_MOST_LINES_TRIED = 100  # every job may ask for its own amount of memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,38 +47,38 @@ class Dispatcher:
         self._engine = engine
         self._settings = settings
         self._environment = environment
-        # A line for each kind of request, so that finding what fits does not take longer as more is waiting.
-        self._lines: dict[tuple[object, ...], deque[Request]] = {}
+        # A line for each size of request, so that finding what fits does not take longer as more is waiting.
+        self._lines: dict[Backend, dict[tuple[float, ...], deque[Request]]] = {}
+        self.queued = 0
         self._exits: queue.SimpleQueue[tuple[Unit, int]] = queue.SimpleQueue()
         self._false_starts: Counter[Unit] = Counter()
-
-    @property
-    def queued(self) -> int:
-        return sum(map(len, self._lines.values()))
 
     def request_for(self, unit: Unit) -> Request:
         """Raises if the engine can never meet it."""
         own = unit.task.rqmt()
-        backend = self._engine.backend_for(own)
-        asked = {**backend.default_rqmt, **own}
+        asked = {**self._engine.backend_for(own).default_rqmt, **own}
         # A raised request that the engine cannot meet would end a task that can still go on as it was.
         for wish in (*requests_after_history(unit, asked, self._settings), asked):
-            rqmt = backend.fitted(in_standard_units(self._settings.check_engine_limits(dict(wish), unit.task)))
-            if (objection := backend.objection(rqmt)) is None:
+            limited = in_standard_units(self._settings.check_engine_limits(dict(wish), unit.task))
+            backend = self._engine.backend_for(limited)  # the hook may name another engine
+            if (objection := backend.objection(rqmt := backend.fitted(limited))) is None:
                 return Request(unit, backend, rqmt)
         raise SetupError(f"The task {unit.name} cannot run. {objection}")
 
     def enqueue(self, unit: Unit) -> None:
         request = self.request_for(unit)
-        self._lines.setdefault((request.backend, *request.backend.share(request.rqmt)), deque()).append(request)
+        lines = self._lines.setdefault(request.backend, {})
+        lines.setdefault(request.backend.share(request.rqmt), deque()).append(request)
+        self.queued += 1
 
     def next_that_fits(self) -> Request | None:
-        for key, line in self._lines.items():
-            if line[0].backend.has_room_for(line[0].rqmt):
-                request = line.popleft()
-                if not line:
-                    del self._lines[key]
-                return request
+        for backend, lines in self._lines.items():
+            for share, line in itertools.islice(lines.items(), _MOST_LINES_TRIED):
+                if backend.has_room_for(line[0].rqmt):
+                    if len(line) == 1:
+                        del lines[share]
+                    self.queued -= 1
+                    return line.popleft()
         return None
 
     def start(self, request: Request, attempt: Attempt) -> Worker:
@@ -94,14 +97,20 @@ class Dispatcher:
         info = backend.start(launch)
         worker = self.workers[unit] = Worker(unit, backend, attempt, time.time(), adopted=False)
         append_submission(
-            attempt.task, request.rqmt, engine_name=backend.name, engine_info=info, completed_fraction=fraction
+            attempt.task,
+            request.rqmt,
+            attempt=attempt.number,
+            engine_name=backend.name,
+            engine_info=info,
+            completed_fraction=fraction,
         )
         return worker
 
     def adopt(self, unit: Unit, attempt: Attempt, record: Record) -> Worker:
         """Follow a worker that another manager started."""
-        backend = self._engine.backend_for(unit.task.rqmt())
-        rqmt = next(reversed(submissions(attempt.task)), {**backend.default_rqmt, **unit.task.rqmt()})
+        requested = next(reversed(submissions(attempt.task)), unit.task.rqmt())
+        backend = self._engine.backend_for(requested)
+        rqmt = {**backend.default_rqmt, **requested}
         backend.adopt(unit, rqmt, record.gpus)
         worker = self.workers[unit] = Worker(unit, backend, attempt, record.started, adopted=True)
         return worker
@@ -121,13 +130,15 @@ class Dispatcher:
     def blame_if_silent(self, worker: Worker) -> None:
         """A worker that could not start, or that `os._exit` ended, has failed without leaving a marker."""
         task, status = worker.attempt.task, worker.status
-        if status is None or task.is_finished() or task.job.is_finished() or worker.attempt.live_record():
+        if status is None or worker.attempt.live_record() or not os.path.isdir(task.job.path):
             return
         claimed = worker.attempt.exists()
-        if (claimed and task.has_failed()) or not os.path.isdir(task.job.path):
+        if task.is_finished() or task.job.is_finished() or (claimed and task.has_failed()):
             return
-        if not 0 < status <= 128:  # an interruption, unless the task never gets as far as to begin
-            self._false_starts[worker.unit] += not (claimed and task.is_started())
+        if status <= 0 or status > 128:  # an interruption, unless the task never gets as far as to begin
+            if claimed and task.is_started():
+                return
+            self._false_starts[worker.unit] += 1
             if self._false_starts[worker.unit] <= self._settings.MAX_SUBMIT_RETRIES:
                 return
         if task.has_failed():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import time
+from pathlib import Path
 
 from merope import files
 from merope.errors import SetupError
@@ -12,6 +14,7 @@ from merope.job import Job
 from merope.paths import AbstractPath
 from merope.settings import Settings
 from merope.targets import Output, Report
+from merope.workdir.lookup import is_job
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +72,8 @@ class Links:
     def write(self, report: Report, text: str) -> str:
         """Write the report, and return its name."""
         path = self._make_room(self._settings.OUTPUT_DIR, os.path.normpath(report.name))
+        if os.path.isdir(path) and not os.path.islink(path):
+            raise SetupError(f"The folder {path} is in the way of the report. Move it elsewhere.")
         if not files.holds(path, text):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             files.replace(path, text)
@@ -87,12 +92,23 @@ class Links:
         parents, _, last = name.rpartition(os.sep)
         if (folder := self._folders.get((root, parents))) is None:
             folder = self._make_room(root, parents) if parents else self._settings.absolute(root)
-            target = files.target_of(folder) if parents else None
-            # The user's own links to folders elsewhere stay.
-            if target and (target.startswith(self._work + os.sep) or not os.path.isdir(folder)):
+            if parents and os.path.islink(folder) and not self._is_users_own(folder, f"{root}/{parents}"):
                 files.remove(folder)
             self._folders[root, parents] = folder
         return f"{folder}/{last}"
+
+    def _is_users_own(self, link: str, name: str) -> bool:
+        """Whether a link leads to a folder for more links, and is not an earlier alias or output."""
+        target = Path(link).resolve()
+        if not target.is_dir() or any(is_job(str(place)) for place in (target, *target.parents)):
+            return False
+        # An output may also be a folder from outside the graph. Then only the log tells.
+        with (
+            contextlib.suppress(OSError),
+            open(self._settings.absolute(self._settings.FINISHED_LOG or ""), "rb") as notes,
+        ):
+            return not any(os.fsencode(f"Finished output: {name} ") in line.replace(b"\n", b" ") for line in notes)
+        return True
 
     def _shown(self, name: str) -> str:
         return f"{self._settings.OUTPUT_DIR.rstrip('/')}/{name}"

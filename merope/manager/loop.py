@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from merope.engines.base import Engine
-from merope.job import Job
+from merope.job import Job, label
 from merope.manager import problems
 from merope.manager.cleaner import Cleaner
 from merope.manager.dispatcher import Dispatcher, Worker
@@ -25,6 +26,8 @@ from merope.paths import AbstractPath
 from merope.targets import Target
 from merope.workdir.sharing import offer_to_team
 from merope.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 _REDRAW_SECONDS = 0.5
 
@@ -47,7 +50,8 @@ class Manager:
         self._targets = workspace.targets if options.only is None else [options.only]
         self._targets_taken = 0
         self._jobs_done = 0
-        self._stranded: dict[AbstractPath, bool] = {}  # missing files that no job will write, and if there is hope
+        self._stranded: set[AbstractPath] = set()  # missing files that no job will write
+        self._expects_files = False  # some of which may only be late
         self._rhythm = Rhythm()
         self._reach = Reach(workspace.configs)
         self._links = Links(settings)
@@ -108,7 +112,7 @@ class Manager:
             self._poll()
             if not self._start_what_is_ready():
                 break
-        is_waiting = self._dispatcher.workers or self._steps.expects_a_change or any(self._stranded.values())
+        is_waiting = self._dispatcher.workers or self._steps.expects_a_change or self._expects_files
         if is_waiting:
             self._patience.forget("configs")
             self._recorder.record_new_jobs()
@@ -135,10 +139,10 @@ class Manager:
             configs.run_until_idle()
             for name, error in configs.take_failures():
                 self._problems.report(name, problems.raised(f"config {name}", error))
+        for worker in self._dispatcher.adopted_that_ended():
+            self._ended(worker)
         with self._rhythm.polling():
-            for worker in self._dispatcher.adopted_that_ended():
-                self._ended(worker)
-            for job in self._steps.active_jobs():
+            for job in self._steps.take_active_jobs():
                 self._frontier.recheck(job)
             self._steps.poll()
             self._look_for_stranded()
@@ -146,14 +150,12 @@ class Manager:
 
     def _look_for_stranded(self) -> None:
         missing = self._frontier.recheck_stranded()
-        for path in self._stranded.keys() - missing.keys():
+        for path in self._stranded - missing.keys():
             self._problems.withdraw(path)
-        self._stranded = {path: self._patience.lasts(path, path.get_path()) for path in missing}
-        for path, is_expected in self._stranded.items():
-            if not is_expected:
-                self._problems.report(
-                    path, problems.never_arrives(path, missing[path], self._frontier.errors.get(path))
-                )
+        lost = [path for path in missing if not self._patience.lasts(path, path.get_path())]
+        self._stranded, self._expects_files = set(missing), len(lost) < len(missing)
+        for path in lost:
+            self._problems.report(path, problems.never_arrives(path, missing[path], self._frontier.errors.get(path)))
 
     def _configs_go_on(self) -> bool:
         """An async config may sleep or wait for something of its own. After a failure, that may never end."""
@@ -183,7 +185,7 @@ class Manager:
             if job._sis_aliases and self._is_whole:
                 self._problems.guard(job, self._links.add_aliases, job)
             if job._sis_update_possible() and job._sis_finished():
-                self._problems.guard(job, job._sis_runnable)  # its `update()` may make jobs and register outputs
+                _update_finished(job)
         self._frontier.wait(waiter, paths)
 
     def _begin(self, job: Job) -> None:
@@ -205,3 +207,11 @@ class Manager:
         self._cleaner.finished(job)
         if self._settings.TEAM_SHARE_DIR:
             offer_to_team(job, self._settings.absolute(self._settings.TEAM_SHARE_DIR))
+
+
+def _update_finished(job: Job) -> None:
+    """Its `update()` may make jobs and register outputs. Its own results stand whatever that does."""
+    try:
+        job._sis_runnable()
+    except Exception as error:
+        log.warning("update() of the finished job %s failed, so what it would add is left out: %r", label(job), error)

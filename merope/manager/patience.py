@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import time
 from collections.abc import Hashable
@@ -22,13 +23,15 @@ class Patience:
         self._settings = settings
         self._observer = observer
         self._deadlines: dict[Hashable, float] = {}
+        self._last_told = -math.inf
 
     def lasts(self, key: Hashable, file: str, since: float | None = None) -> bool:
         """Whether to wait longer. The time counts from the first call with this key, or from `since` if earlier."""
         if key not in self._deadlines:
             seconds = self._limit(file) - (0 if since is None else max(0, time.time() - since))
             self._deadlines[key] = time.monotonic() + seconds
-            if seconds > 0:
+            if seconds > 0 and time.monotonic() > self._last_told + 1:  # a whole corpus may be missing
+                self._last_told = time.monotonic()
                 self._observer.waiting(f"up to {seconds:.0f} s for {file}")
         return time.monotonic() < self._deadlines[key]
 

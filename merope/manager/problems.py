@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import signal
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -46,19 +47,34 @@ def describe(waiter: Waiter) -> str:
     return label(waiter) if isinstance(waiter, Job) else f"{type(waiter).__name__.lower()} {waiter.name}"
 
 
-def stopped(unit: Unit, state: State) -> Problem:
+def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     """A task that the manager will not start again by itself."""
     files = unit.files
-    causes = {
-        State.NOT_RESUMABLE: "The task was interrupted, perhaps for lack of memory, and is not declared resumable.",
-        State.RETRIES_USED_UP: "The task was interrupted again and again without making progress.",
-    }
+    if state is State.ERROR:
+        cause = files.failure()
+    elif unit.task.continuable and exit_status == 0:
+        cause = "The task is continuable, and keeps ending without releasing the outputs that are needed."
+    elif state is State.NOT_RESUMABLE:
+        cause = f"The task was interrupted{_how(exit_status)}, and is not declared resumable."
+    else:
+        cause = f"The task was interrupted again and again{_how(exit_status)}, without making progress."
     return Problem(
         subject=f"{label(unit.job)}, task {unit.name}",
-        cause=causes.get(state) or files.failure(),
+        cause=cause,
         advice=f"Once the cause is gone: merope retry {shlex.quote(label(unit.job))}",
         log=next(filter(os.path.exists, (files.log, files.engine_log)), None),
     )
+
+
+def _how(exit_status: int | None) -> str:
+    if exit_status is None:
+        return ""
+    if exit_status == 0:
+        return " by a call of os._exit(0) or exec"
+    number = -exit_status if exit_status < 0 else exit_status - 128
+    if number == signal.SIGKILL:
+        return " by SIGKILL, perhaps for lack of memory"
+    return f" by the signal {number} ({signal.strsignal(number)})" if 0 < number < signal.NSIG else ""
 
 
 def raised(subject: str, error: BaseException) -> Problem:

@@ -33,7 +33,7 @@ class Publisher:
             case Output():
                 self.outputs.update(dict.fromkeys(self._links.publish(target), target.path))
             case Report():
-                self._draft(target)
+                self.draft(target)
             case Callback():
                 target.call()
         self.pending.remove(target)

@@ -16,7 +16,7 @@ class Rhythm:
 
     def __init__(self) -> None:
         self._last_event = self._last_poll = time.monotonic()
-        self._cost = 0.0
+        self._costs = (0.0, 0.0)  # of the last two looks: one alone may have met a slow hook, or Ctrl-Z
 
     def quicken(self) -> None:
         self._last_event = time.monotonic()
@@ -24,11 +24,11 @@ class Rhythm:
     def time_to_next_poll(self) -> float:
         calm = self._last_poll - self._last_event
         pause = min(max(calm / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
-        return max(0, self._last_poll + max(pause, self._cost * _PAUSE_PER_SECOND_OF_LOOKING) - time.monotonic())
+        return max(0, self._last_poll + max(pause, min(self._costs) * _PAUSE_PER_SECOND_OF_LOOKING) - time.monotonic())
 
     @contextlib.contextmanager
     def polling(self) -> Iterator[None]:
         start = time.monotonic()
         yield
         self._last_poll = time.monotonic()
-        self._cost = self._last_poll - start
+        self._costs = (self._costs[1], self._last_poll - start)

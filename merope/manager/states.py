@@ -68,7 +68,7 @@ def status_of(unit: Unit, settings: Settings) -> Status:
         if worker := attempt.live_record():
             return Status(State.RUNNING, attempt, worker=worker)
         # Asked before the markers are read, or a worker that ends in between would look interrupted.
-        stranger = sisyphus_worker(files, attempt) if files.is_started() else None
+        stranger = sisyphus_worker(files, attempt)
         state = _state_at_rest(unit, files, settings)
         if stranger and state is not State.FINISHED:
             return Status(State.RUNNING, attempt, stranger=stranger)
@@ -86,7 +86,8 @@ def _state_at_rest(unit: Unit, files: TaskFiles, settings: Settings) -> State:
     if not unit.task.resumeable():
         return State.NOT_RESUMABLE
     now = unit.job.completed_fraction() or 0
-    fruitless = sum((entry.get("completed_fraction") or 0) >= now for entry in submissions(files))
+    attempts = {entry.get("attempt", -line): entry for line, entry in enumerate(submissions(files), 1)}
+    fruitless = sum((entry.get("completed_fraction") or 0) >= now for entry in attempts.values())
     if fruitless > settings.MAX_SUBMIT_RETRIES + files.earlier_failures():
         return State.RETRIES_USED_UP
     return State.RESUMABLE
@@ -98,7 +99,7 @@ def requests_after_history(unit: Unit, request: Requirements, settings: Settings
     if not (files.is_started() and (history := submissions(files))):
         return []
     last = {key: _kept(key, value, history) for key, value in request.items()}
-    usage = files.usage()
+    usage = {} if files.has_failed() else files.usage()  # an exception is no sign that something ran out
     update = unit.task._update_rqmt or settings.update_engine_rqmt
     return [update(last_rqmt=dict(last), last_usage=usage), last] if usage else [last]
 

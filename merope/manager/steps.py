@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from merope.errors import SetupError
 from merope.job import Job, label
 from merope.manager import problems
 from merope.manager.dispatcher import Dispatcher, Request, Worker
@@ -21,14 +23,22 @@ from merope.workdir.preparation import set_up
 from merope.workdir.retry import start_afresh
 
 
+class _Parked(enum.Enum):
+    """Why something can go on only after a change that sends no event."""
+
+    STOPPED = enum.auto()  # a person may put it right
+    EXPECTING = enum.auto()  # a file or a process is expected, so the run has to go on
+
+
 @dataclass(slots=True)
 class _Underway:
     tasks: list[Task]
-    unsettled_inputs: list[str]  # released early, so their jobs may go on writing them
+    unwatched_inputs: list[str]  # warned of already, or released early by a job that may go on writing them
     position: int = 0  # of the next task
     open_units: set[Unit] = field(default_factory=set)
     last_finished: Unit | None = None
     is_set_up: bool = False
+    exit_statuses: dict[Unit, int | None] = field(default_factory=dict)  # of the open units' last workers
 
 
 @dataclass(kw_only=True)
@@ -47,19 +57,19 @@ class Steps:
 
     def __post_init__(self) -> None:
         self._underway: dict[Job, _Underway] = {}
-        # What can go on only after a change that sends no event, and whether that change is expected.
-        self._parked: dict[Job | Unit, bool] = {}
+        self._parked: dict[Job | Unit, _Parked] = {}
+        self._lately_active: dict[Job, None] = {}
         self._clearings: dict[Job, int] = {}
         self._strangers: set[Unit] = set()  # announced as run by Sisyphus
 
     @property
     def expects_a_change(self) -> bool:
-        return any(self._parked.values())
+        return _Parked.EXPECTING in self._parked.values()
 
-    def active_jobs(self) -> list[Job]:
-        """Those that may be writing outputs."""
-        units = [*self.dispatcher.workers, *(item for item, is_expected in self._parked.items() if is_expected)]
-        return list(dict.fromkeys(unit.job for unit in units if isinstance(unit, Unit)))
+    def take_active_jobs(self) -> list[Job]:
+        """Those that may have written outputs since this was last asked."""
+        jobs, self._lately_active = self._lately_active, {}
+        return list(jobs | dict.fromkeys(unit.job for unit in self.dispatcher.workers))
 
     def begin(self, job: Job) -> None:
         """Start from the first unfinished task."""
@@ -76,6 +86,8 @@ class Steps:
             for task in tasks[1:]:
                 if not task.finished():
                     self.dispatcher.request_for(Unit(job, task, 1))  # to fail now, not after the tasks before it
+            if tasks and tasks[-1].files(1).lacks_outputs() and not self.frontier.absent_outputs(job):
+                tasks[-1].files(1).mark_finished()  # the file has come after all, or is no longer needed
             unsettled = [path for path in job._sis_inputs if path.creator and not path.creator._sis_is_finished]
             self._underway[job] = _Underway(tasks, [path.get_path() for path in unsettled])
             self._next_task(job)
@@ -87,10 +99,13 @@ class Steps:
     def ended(self, worker: Worker) -> None:
         job = worker.unit.job
         self.dispatcher.blame_if_silent(worker)
-        if (record := worker.attempt.record()) and job in self._underway:
-            excused = tuple(self._underway[job].unsettled_inputs)
-            self.recorder.inputs_changed(job, [name for name in record.changed_inputs if not name.startswith(excused)])
-        self.frontier.recheck(job)
+        if underway := self._underway.get(job):
+            underway.exit_statuses[worker.unit] = worker.status
+            record, unwatched = worker.attempt.record(), tuple(underway.unwatched_inputs)
+            changed = [name for name in record.changed_inputs if not name.startswith(unwatched)] if record else []
+            self.recorder.inputs_changed(job, changed)
+            underway.unwatched_inputs += changed
+        self._lately_active[job] = None
         self._review(worker.unit)
 
     def poll(self) -> None:
@@ -129,11 +144,12 @@ class Steps:
         elif status.state is State.FINISHED:
             self.problems.withdraw(unit)
             underway.open_units.remove(unit)
+            underway.exit_statuses.pop(unit, None)
             underway.last_finished = unit
             if not underway.open_units:
                 self._next_task(job)
-        elif self._is_at_rest(unit, status):
-            pass
+        elif reason := self._reason_to_rest(unit, status):
+            self._parked[unit] = reason
         elif status.state not in (State.RUNNABLE, State.RESUMABLE):
             self._stop(unit, status.state)
         elif admitted is None:
@@ -150,19 +166,20 @@ class Steps:
             if unit not in self._strangers:
                 self._strangers.add(unit)
                 self.observer.waiting(f"for {label(unit.job)}, which Sisyphus runs as {status.stranger}")
-            self._parked[unit] = True
+            self._parked[unit] = _Parked.EXPECTING
+            self._lately_active[unit.job] = None
 
-    def _is_at_rest(self, unit: Unit, status: Status) -> bool:
-        """Park a unit that has no marker and yet was not interrupted."""
+    def _reason_to_rest(self, unit: Unit, status: Status) -> _Parked | None:
+        """A unit may have no marker and yet not have been interrupted."""
         if status.state in (State.RUNNABLE, State.ERROR) or (record := status.attempt.record()) is None:
-            return False
-        if record.ending == "paused" and not self.frontier.is_awaited(unit.job):
-            self._parked[unit] = False
-        elif record.ending in ("finished", "failed"):
-            marker = unit.files.markers[record.ending == "failed"]
-            if self.patience.lasts(status.attempt, marker, since=record.ended):
-                self._parked[unit] = True
-        return unit in self._parked
+            return None
+        if record.ending == "paused":
+            self.frontier.recheck(unit.job)
+            return None if self.frontier.is_awaited(unit.job) else _Parked.STOPPED
+        if record.ending in ("finished", "failed"):
+            marker = unit.files.marker(of_failure=record.ending == "failed")
+            return _Parked.EXPECTING if self.patience.lasts(status.attempt, marker, since=record.ended) else None
+        return None
 
     def _start(self, request: Request, status: Status) -> None:
         job, underway = request.unit.job, self._underway[request.unit.job]
@@ -183,13 +200,14 @@ class Steps:
 
     def _hold(self, job: Job) -> None:
         self._abandon(job)
-        self._parked[job] = False
+        self._parked[job] = _Parked.STOPPED
         self.problems.report(job, problems.held(job))
 
     def _stop(self, unit: Unit, state: State) -> None:
         job = unit.job
-        self._parked[unit] = False
-        if self.problems.report(unit, problems.stopped(unit, state)) and state is State.ERROR:
+        self._parked[unit] = _Parked.STOPPED
+        problem = problems.stopped(unit, state, self._underway[job].exit_statuses.get(unit))
+        if self.problems.report(unit, problem) and state is State.ERROR:
             self.settings.on_job_failure(job)
         clearings = self._clearings.get(job, 0)
         may_clear = self.settings.CLEAR_ERROR and clearings < self.settings.MAX_SUBMIT_RETRIES
@@ -209,21 +227,21 @@ class Steps:
             if absent := [path.get_path() for path in self.frontier.absent_outputs(job)]:
                 self._lack(job, tasks, absent)
                 return
-            job._sis_directory().mark_finished()
+            is_first = job._sis_directory().mark_finished()
             job._sis_is_finished = True
-            self.problems.guard(job, self.settings.on_job_finished, job)
+            if is_first:
+                self.problems.guard(job, self.settings.on_job_finished, job)
         self._abandon(job)
         self.on_finished(job)
 
     def _lack(self, job: Job, tasks: list[Task], absent: list[str]) -> None:
         if self.patience.lasts(job, absent[0]):
-            self._parked[job] = True
+            self._parked[job] = _Parked.EXPECTING
             return
         self.patience.forget(job)
-        reason = f"The job ended without writing {', '.join(absent)}."
         if not tasks:
-            raise FileNotFoundError(reason)
-        tasks[-1].files(1).mark_failed(reason)
+            raise SetupError(f"The job has no task to run, so it does not write {absent[0]}.")
+        tasks[-1].files(1).mark_lacking(absent)
         self.begin(job)
 
     def _abandon(self, job: Job) -> None:

@@ -45,7 +45,7 @@ def register_report(
     workspace = current()
     # No slash between the two: that is where Sisyphus puts the file.
     report = Report(workspace.settings.ALIAS_AND_OUTPUT_SUBDIR + name, values, template, required, update_frequency)
-    workspace.output_names.add("", report.name)
+    workspace.output_names.add("", report.name, is_report=True)
     workspace.targets.append(report)
     return report
 

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import psutil
 
+from merope import files
 from merope.engines.machine import split_devices
 from merope.workdir import records
 from merope.workdir.layout import TaskFiles
@@ -37,6 +38,7 @@ class Record:
     session: int | None  # None where it is not the worker's own, as for one started in a shell
     gpus: list[str]
     started: float
+    pid_namespace: str | None = None  # in a container, pids mean something else
     ended: float | None = None
     ending: Ending | None = None  # None while it runs, and after a kill
     peak_memory_gb: float | None = None
@@ -45,7 +47,8 @@ class Record:
 
     @property
     def is_on_this_host(self) -> bool:
-        return self.host == socket.gethostname()
+        """Whether this process can see the worker by its pid."""
+        return self.host == socket.gethostname() and self.pid_namespace in (None, _pid_namespace())
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Attempt:
             session=os.getsid(0) if self == Attempt.assigned(self.task) else None,
             gpus=split_devices(os.environ.get("CUDA_VISIBLE_DEVICES", "")),
             started=time.time(),
+            pid_namespace=_pid_namespace(),
         )
         return records.create(self.path, FORMAT_VERSION, vars(record))
 
@@ -118,8 +122,18 @@ class Attempt:
         self.renew(ended=time.time(), ending=ending, **news)
 
 
+def running_as(task: TaskFiles) -> str | None:
+    """The process that runs the task now, under either manager."""
+    latest = Attempt.latest(task)
+    if record := latest.live_record():
+        return f"process {record.pid} on {record.host}"
+    return None if task.is_finished() else sisyphus_worker(task, latest)
+
+
 def sisyphus_worker(task: TaskFiles, latest: Attempt) -> str | None:
     """The worker of Sisyphus that still runs the task, if any. It makes no claim, and shows only by its usage file."""
+    if not task.is_started():
+        return None
     usage, ours = task.usage(), latest.record()
     host, pid = usage.get("host"), usage.get("pid")
     if not isinstance(pid, int) or (ours and (ours.host, ours.pid) == (host, pid)):
@@ -130,6 +144,10 @@ def sisyphus_worker(task: TaskFiles, latest: Attempt) -> str | None:
     else:
         lives = ours is None and task.usage_age() < LEASE_SECONDS
     return f"process {pid} on {host}" if lives else None
+
+
+def _pid_namespace() -> str | None:
+    return files.target_of("/proc/self/ns/pid")
 
 
 def _process_start(pid: int) -> float | None:

@@ -16,6 +16,7 @@ from merope.literals import parse_literal
 
 ARCHIVE = "finished.tar.gz"
 
+_LACK = "The job ended without writing"
 _TRACE_OF_WORKER = re.compile(r"(?:log\.|error\.|engine/)(\w+)\.(\d+)(?:\.log)?")
 
 
@@ -46,8 +47,9 @@ class JobDirectory:
         path = self.path
         return os.access(f"{path}/finished", os.F_OK) or os.access(f"{path}/{ARCHIVE}", os.F_OK)
 
-    def mark_finished(self) -> None:
-        files.replace(self / "finished", "")
+    def mark_finished(self) -> bool:
+        """Of several managers, one gets True."""
+        return files.create(self / "finished", "")
 
     def is_held(self) -> bool:
         return os.path.exists(self / "hold")
@@ -79,9 +81,8 @@ class TaskFiles:
     def submit_log(self) -> str:
         return self.job / f"submit_log.{self.name}"
 
-    @property
-    def markers(self) -> tuple[str, str]:
-        return self._file("finished"), self._file("error")
+    def marker(self, *, of_failure: bool) -> str:
+        return self._file("error" if of_failure else "finished")
 
     def is_started(self) -> bool:
         return os.path.exists(self.log)
@@ -99,6 +100,13 @@ class TaskFiles:
     def mark_failed(self, reason: str) -> None:
         files.replace(self._file("error"), reason + "\n")
         files.remove(self._file("finished"))
+
+    def mark_lacking(self, outputs: list[str]) -> None:
+        """A failure that a manager can take back: the task itself went well."""
+        self.mark_failed(f"{_LACK} {', '.join(outputs[:10])}{' and more' if outputs[10:] else ''}.")
+
+    def lacks_outputs(self) -> bool:
+        return files.tail(self._file("error"), 1).startswith(_LACK)
 
     def failure(self) -> str:
         """Why it failed. Sisyphus leaves the marker empty; then the end of the log has to tell."""
@@ -123,6 +131,7 @@ class TaskFiles:
             files.set_aside(path, lambda number: f"{self.log}.old.{number:02}")
         if os.path.exists(self.submit_log):
             files.set_aside(self.submit_log, lambda number: f"{self.submit_log}.old.{number:02}")
+        files.remove(self._file("finished"))
         files.remove(self._file("error"))
 
     def usage_age(self) -> float:

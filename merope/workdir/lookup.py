@@ -17,7 +17,7 @@ def find_job(settings: Settings, name: str) -> JobDirectory:
     for place in places:
         # Below work/ the name counts as given, because a job or a folder of jobs may be a link to another disk.
         for inside in (os.path.relpath(place, work), os.path.relpath(os.path.realpath(place), os.path.realpath(work))):
-            if not inside.startswith("..") and _is_job(place):
+            if not inside.startswith("..") and is_job(place):
                 return JobDirectory(work, inside)
     names = list(_job_names(work))
     linked = {os.path.realpath(place) for place in places}
@@ -29,7 +29,7 @@ def find_job(settings: Settings, name: str) -> JobDirectory:
     raise SetupError(f"No job in {work} matches {name!r}. Give an alias, a job id, a part of one, or a path.")
 
 
-def _is_job(path: str) -> bool:
+def is_job(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", "finished.tar.gz"))
 
 
@@ -39,5 +39,5 @@ def _job_names(work: str) -> Iterator[str]:
         jobs = [child for child in children if "." in child]
         children[:] = sorted(set(children) - set(jobs))
         for child in sorted(jobs):
-            if ".cleared." not in child and _is_job(os.path.join(folder, child)):
+            if ".cleared." not in child and is_job(os.path.join(folder, child)):
                 yield os.path.relpath(os.path.join(folder, child), work)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from merope import files
 from merope.errors import SetupError
-from merope.workdir.attempts import Attempt
+from merope.workdir.attempts import Attempt, running_as
 from merope.workdir.layout import JobDirectory
+from merope.workdir.leftovers import end_leftovers
 
 
 def clear_failure(job: JobDirectory) -> None:
-    """Make the unfinished tasks runnable, with all their tries. The job's files stay, and so do the old logs."""
-    _require_idle(job)
-    stopped = [task for task in job.started_tasks() if not task.is_finished()]
+    """Make the stopped tasks runnable, with all their tries. The job's files stay, and so do the old logs."""
+    tasks = job.started_tasks()
+    # Which id of an array should have written a missing output is not known.
+    lacking = {task.name for task in tasks if task.lacks_outputs()}
+    stopped = [task for task in tasks if (task.name in lacking or not task.is_finished()) and not running_as(task)]
     if job.is_finished() or not stopped:
+        _require_idle(job)
         raise SetupError(f"{job.name} has no failed task. To run it anew, add --fresh.")
     for task in stopped:
         task.forget_attempts()
@@ -21,6 +25,9 @@ def clear_failure(job: JobDirectory) -> None:
 def start_afresh(job: JobDirectory) -> str:
     """Set the job's directory aside, and return its new name."""
     _require_idle(job)
+    for task in job.started_tasks():
+        if not task.is_finished():
+            end_leftovers(Attempt.latest(task))  # they would go on writing, into the new directory
     return files.set_aside(job.path, lambda number: f"{job.path}.cleared.{number:04}")
 
 
@@ -32,5 +39,5 @@ def delete(job: JobDirectory) -> None:
 
 def _require_idle(job: JobDirectory) -> None:
     for task in job.started_tasks():
-        if record := Attempt.latest(task).live_record():
-            raise SetupError(f"{job.name} is running, as process {record.pid} on {record.host}. Wait for it to end.")
+        if worker := running_as(task):
+            raise SetupError(f"{job.name} is running, as {worker}. Wait for it to end.")

@@ -12,9 +12,16 @@ Submission = dict[str, Any]
 
 
 def append_submission(
-    task: TaskFiles, rqmt: Requirements, *, engine_name: str, engine_info: str, completed_fraction: float | None
+    task: TaskFiles,
+    rqmt: Requirements,
+    *,
+    attempt: int,
+    engine_name: str,
+    engine_info: str,
+    completed_fraction: float | None,
 ) -> None:
     entry = {**rqmt, "engine_info": engine_info, "engine_name": engine_name, "completed_fraction": completed_fraction}
+    entry["attempt"] = attempt  # managers that race for one attempt each add a line
     with open(task.submit_log, "a", encoding="utf-8") as file:
         file.write(f"{([task.number], _literal(entry))!r}\n")
 

@@ -32,7 +32,7 @@ def await_inputs(names: Iterable[str], settings: Settings) -> None:
                 raise FileNotFoundError(f"The input {name} does not exist on {os.uname().nodename}.")
 
 
-class InputWatch:
+class FileWatch:
     def __init__(self, names: Iterable[str]) -> None:
         self._before = {name: _stamps(name) for name in names}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
 import os
 import signal
 import subprocess
 import sys
-import threading
 from typing import NoReturn
 
 from merope.errors import SetupError, summarize, user_traceback
@@ -17,19 +17,19 @@ from merope.job import Job
 from merope.provenance.job_record import read_job_record
 from merope.provenance.software import describe_software
 from merope.task import Task
-from merope.workdir.attempts import Attempt, Ending
+from merope.workdir.attempts import Attempt, Ending, running_as
 from merope.workdir.layout import TaskFiles
+from merope.workdir.leftovers import end_leftovers, end_own_descendants
 from merope.workdir.preparation import load_job
+from merope.worker.aftermath import Aftermath
 from merope.worker.heartbeat import Heartbeat
-from merope.worker.inputs import InputWatch, await_inputs
-from merope.worker.leftovers import end_leftovers, end_own_descendants
+from merope.worker.inputs import FileWatch, await_inputs
 from merope.worker_call import ATTEMPT_VARIABLE
 from merope.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _KILLED = 128 + signal.SIGKILL
-_LINGER_SECONDS = 10
 
 
 def run_worker(workspace: Workspace, task: TaskFiles, *, redirect_output: bool) -> None:
@@ -44,18 +44,14 @@ def run_worker(workspace: Workspace, task: TaskFiles, *, redirect_output: bool) 
     log.info("Task %s.%d of %s on %s, pid %d", task.name, task.number, task.job.name, os.uname().nodename, os.getpid())
     _note_software(workspace, attempt)
     _Run(workspace, attempt).complete()
-    reminder = threading.Timer(_LINGER_SECONDS, log.warning, ["Waiting for threads or processes that the task left"])
-    reminder.daemon = True
-    reminder.start()
 
 
 def _claim(task: TaskFiles) -> Attempt | None:
     attempt = Attempt.assigned(task)
     if attempt is None:  # started by hand
-        latest = Attempt.latest(task)
-        if record := latest.live_record():
-            raise SetupError(f"This task is running already, as process {record.pid} on {record.host}.")
-        attempt = latest.next()
+        attempt = Attempt.latest(task).next()
+        if worker := running_as(task):
+            raise SetupError(f"This task is running already, as {worker}.")
     if task.is_finished() or task.job.is_finished():
         log.info("This task is finished already.")
         return None
@@ -87,12 +83,12 @@ class _Run:
         self._workspace = workspace
         self._attempt = attempt
         self._files = attempt.task
-        self._inputs = InputWatch([])
+        self._inputs = FileWatch([])
         self._heartbeat = Heartbeat(attempt, on_superseded=_give_way)
 
     def complete(self) -> None:
-        """Returns only if the task succeeds."""
-        worker = os.getpid()
+        """Returns only if the task succeeds. Its marker is then written as the process ends."""
+        worker, aftermath = os.getpid(), Aftermath(self._files.job / "output")
         try:
             task = self._prepare()
             with contextlib.chdir(self._files.job / "work"):
@@ -104,6 +100,15 @@ class _Run:
             self._fail(error)
         if os.getpid() != worker:
             sys.exit(0)
+        aftermath.then(lambda: self._succeed(task))
+
+    def _succeed(self, task: Task) -> None:
+        try:
+            for attribute in list(vars(task._job).values()):
+                if isinstance(attribute, io.IOBase) and attribute not in (sys.stdout, sys.stderr):
+                    attribute.close()  # or what it has buffered would be lost
+        except Exception as error:
+            self._fail(error)
         self._end("paused" if task.continuable else "finished")
         log.info("Finished")
 
@@ -116,7 +121,7 @@ class _Run:
             output.cached = False  # the job writes the file itself, not a copy
         inputs = sorted(path.get_path() for path in job._sis_inputs)
         await_inputs(inputs, workspace.settings)
-        self._inputs = InputWatch(inputs)
+        self._inputs = FileWatch(inputs)
         if job._sis_update_possible():
             job.update()  # as in Sisyphus, where `tasks()` may count on it
         workspace.running_task = _find_task(job, self._files)
@@ -127,7 +132,10 @@ class _Run:
         sys.stdout.flush()
         print(user_traceback(error), file=sys.stderr, flush=True)
         end_own_descendants()
-        killed = isinstance(error, subprocess.CalledProcessError) and error.returncode in (_KILLED, -signal.SIGKILL)
+        status = error.returncode if isinstance(error, subprocess.CalledProcessError) else None
+        task = self._workspace.running_task
+        # Sisyphus knows only a shell's report of the kill. A task that cannot resume is better off with its tries.
+        killed = status == _KILLED or (status == -signal.SIGKILL and task is not None and task.resumeable())
         if killed or isinstance(error, KeyboardInterrupt):
             log.warning("The task counts as interrupted, not as failed.")
             self._end("interrupted", out_of_memory=killed)

@@ -60,6 +60,12 @@ def test_worker_on_another_host_lives_while_it_renews_its_lease(first):
     assert first.live_record()
 
 
+def test_worker_in_a_container_is_not_looked_up_by_its_pid(first):
+    record = json.loads(VERSION_1) | {"host": socket.gethostname(), "process_start": -100, "pid_namespace": "pid:[1]"}
+    Path(first.path).write_text(json.dumps(record))
+    assert first.live_record()
+
+
 def test_newer_format_is_refused(first):
     Path(first.path).write_text('{"version": 2}')
     with pytest.raises(SetupError, match="newer Merope"):

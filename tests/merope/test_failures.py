@@ -60,7 +60,8 @@ def test_tries(setup, tries, status):
         ("raise SystemExit(0)", "SystemExit: 0"),
         ("import threading; threading.Thread(target=time.sleep, args=[600]).start(); 1 / 0", "ZeroDivisionError"),
         ("os._exit(3)", "exit status 3"),
-        ("os._exit(0)", "was interrupted"),
+        ("os._exit(0)", "was interrupted by a call of os._exit(0)"),
+        ("os.kill(os.getpid(), 11)", "by the signal 11"),
         ("job.sh('false | true')", "CalledProcessError"),
     ],
 )
@@ -77,6 +78,30 @@ def test_missing_output_is_the_error_of_its_job(setup, use):
         assert re.search(r"FAILED  lazy.*\n.*without writing .*never\.txt", setup.merope("run", status=1))
     assert setup.read("runs") == "a\n"
     assert not setup.finished_jobs()
+
+    setup.config('tk.register_output("out", Write("a").out)')
+    setup.merope("run")
+    assert setup.runs() == ["a"]
+
+
+def test_retry_for_a_missing_output_runs_the_whole_array(setup):
+    job = "Script('note(args[0])', args='ab').add_alias('job')"
+    setup.config(f'tk.register_output("out", {job}.out.copy_append(".typo"))')
+    setup.merope("run", status=1)
+    setup.merope("retry", "job")
+    setup.merope("run", status=1)
+    assert sorted(setup.runs()) == ["a", "a", "b", "b"]
+
+
+def test_an_old_output_link_is_never_written_through_but_the_users_own_link_is(setup):
+    setup.write("data/summary", "precious")
+    setup.write("disk/kept", "")
+    setup.config('tk.register_output("corpus", tk.Path("data"))')
+    setup.merope("run")
+    (setup / "output/mine").symlink_to(setup / "disk")
+    setup.config('tk.register_report("corpus/summary", 1); tk.register_report("mine/summary", 2)')
+    setup.merope("run")
+    assert [setup.read(f"{name}/summary") for name in ("data", "output/corpus", "disk")] == ["precious", "1\n", "2\n"]
 
 
 def test_deleted_output_of_a_finished_job(setup):
@@ -129,6 +154,7 @@ def test_users_own_file_under_output_is_kept(setup):
         ("def broken(:", r"config\.py.*line 3(.|\n)*SyntaxError"),
         ("raise SystemExit(0)", "SystemExit: 0"),
         ("import sys; tk.register_callback(sys.exit)", "callback exit\n  SystemExit"),
+        ('tk.register_report("r", 1); tk.register_output("r", Write("a").out)', "both have the name 'r'"),
         ('Write("a")', "asks for nothing"),
         ("async def py(): 1 / 0", r'config\.py", line 3.*(\n    .*)+\nZeroDivisionError'),
     ],
@@ -169,7 +195,7 @@ def test_worker_that_cannot_start(setup):
 
 
 def test_misspelt_setting_is_pointed_out_and_own_keys_are_not(setup):
-    setup.settings('MAX_SUBMIT_RETRYS = 1\nRETURNN_ROOT = "x"\nWAIT_PERIOD_CACHE = 1\nengines = {}')
+    setup.settings('MAX_SUBMIT_RETRYS = 1\nRETURNN_ROOT = "x"\nWAIT_PERIOD_CACHE = 1\nengines = {}\nOUTPUT_DIR_2 = 1')
     setup.config('tk.register_output("out", Write("a").out)')
     warnings = [line for line in setup.merope("run").splitlines() if line.startswith("WARNING")]
     assert warnings == [

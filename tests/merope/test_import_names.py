@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 from setups import REPOSITORY
 
@@ -55,3 +56,10 @@ print([name for name in sys.modules if name.startswith(("merope", "returnn", "si
 print([name for name in ("recipe", "settings", "tests", "benchmarks", "g2p") if importlib.util.find_spec(name)])
 """
     assert python(code, tmp_path).split() == ["[]", "[]"]
+
+
+def test_a_python_without_merope_needs_only_the_folder_of_sisyphus(tmp_path):
+    folders = [str(REPOSITORY / "merope/compat"), os.path.dirname(os.path.dirname(psutil.__file__))]
+    code = f"import sys; sys.path += {folders}; from sisyphus import tk; print(sys.modules[tk.Path.__module__].Path)"
+    output = subprocess.check_output([sys.executable, "-I", "-S", "-c", code], cwd=tmp_path, text=True)
+    assert output == "<class 'sisyphus.job_path.Path'>\n"

@@ -50,6 +50,18 @@ def test_tags_are_inherited_from_inputs():
     assert job._sis_path() == f"work/{job.job_id()}.x.y"
 
 
+def test_copies_of_a_path_are_as_in_sisyphus():
+    path = Write("a").out
+    assert copy.deepcopy(path) == path.copy() == path
+    assert copy.copy(path) == tk.Path(path.get_path())
+
+
+def test_settings_can_be_changed_through_their_dict_and_given_to_jobs():
+    vars(gs)["WORK_DIR"] = "elsewhere"
+    job = pickle.loads(pickle.dumps(Holder(gs.file_caching)))
+    assert job._sis_path().startswith("elsewhere/") and job.kept is gs.file_caching
+
+
 def test_pickle_has_sisyphus_names_and_no_earlier_job():
     earlier = Write("the earlier job's text")
     saved = pickle.dumps(Write("b", earlier.out))

@@ -131,3 +131,42 @@ def test_worker_started_by_hand_runs_a_failed_task_on_the_terminal(setup):
     (setup / "fixed").touch()
     assert "hello" in setup.merope("worker", "alias/job", "run")
     assert "started" not in setup.merope("run")
+
+
+def test_task_ends_with_its_threads_also_for_a_manager_that_adopts_it(setup):
+    code = """
+import threading
+def finish():
+    note("thread"); wait_for("open"); time.sleep(0.5); File(job.out).write_text("whole")
+threading.Thread(target=finish).start()
+"""
+    setup.config(f'tk.register_output("out", Write("!", Script({code!r}).out).out)')
+    first = setup.start("run")
+    eventually(setup.runs)
+    first.kill()
+    first.communicate()
+    second = setup.start("run")
+    assert "adopted" in second.stdout.readline()
+    (setup / "open").touch()
+    finish(second)
+    assert setup.read("output/out") == "whole!"
+
+
+def test_idle_thread_does_not_hold_up_the_run_for_ever(setup):
+    setup.settings("import merope.worker.aftermath\nmerope.worker.aftermath._IDLE_SECONDS = 0.2")
+    code = "import threading; threading.Thread(target=time.sleep, args=[600]).start()"
+    setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')
+    setup.merope("run", timeout=60)
+    assert "have done nothing" in setup.read("alias/job/log.run.1")
+
+
+def test_descendants_end_before_their_job_is_set_aside(setup):
+    setup.config('tk.register_output("out", Gate().add_alias("job").out)')
+    manager = setup.start("run")
+    worker, *children = gate_pids(setup)
+    manager.kill()
+    manager.communicate()
+    os.kill(worker, signal.SIGKILL)
+    eventually(lambda: not is_alive(worker))
+    setup.merope("retry", "--fresh", "job")
+    assert not any(map(is_alive, children))

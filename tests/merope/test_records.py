@@ -146,3 +146,11 @@ def test_same_id_with_other_arguments_gets_one_warning_with_both_places(caplog, 
     assert difference in message
     line = test_same_id_with_other_arguments_gets_one_warning_with_both_places.__code__.co_firstlineno
     assert f"{__file__}:{line + 9} and again at {__file__}:{line + 11}," in message
+
+
+def test_helper_job_that_jobs_share_gets_no_warning(caplog):
+    class Search(Job):
+        def __init__(self, epochs):
+            self.helper = Training({"lr": 1}, epochs)
+
+    assert Search(1).helper is Search(2).helper and not caplog.messages

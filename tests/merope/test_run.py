@@ -153,6 +153,19 @@ def test_selector_sends_mini_tasks_to_the_short_engine(setup):
     assert os.listdir(setup / "output") == ["mini"]
 
 
+def test_limits_hook_may_choose_the_engine(setup):
+    hook = 'check_engine_limits = lambda rqmt, task: rqmt | {"engine": "wide"}'
+    setup.settings(hook, engine='EngineSelector({"wide": LocalEngine(cpus=4), "long": LocalEngine()}, "long")')
+    setup.config('tk.register_output("out", Script("", rqmt={"cpu": 4}).out)')
+    assert "Ran 1 job" in setup.merope("run")
+
+
+def test_file_left_open_in_an_attribute_is_written_out(setup):
+    setup.config("""tk.register_output("out", Script("job.f = open(job.out, 'w'); job.f.write('data')").out)""")
+    setup.merope("run")
+    assert setup.read("output/out") == "data"
+
+
 def test_task_sees_a_clean_environment_and_the_settings_hooks(setup):
     setup.settings("""
         MY_KEY = os.path.basename(__file__)
@@ -187,8 +200,8 @@ import multiprocessing, sys
 with multiprocessing.get_context("spawn").Pool(1) as pool:
     pool.map(wait_for, [os.path.join(gs.BASE_DIR, "runs")])
 if (child := os.fork()) == 0:
-    sys.exit(1)
-os.waitpid(child, 0)
+    sys.exit(7)
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 """
     setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')
     setup.merope("run", timeout=60)

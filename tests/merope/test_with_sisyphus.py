@@ -59,6 +59,8 @@ def test_one_manager_finishes_what_the_other_left_in_the_middle_of_a_job(setup, 
 def test_worker_that_sisyphus_left_running_is_waited_for(setup, sisyphus_checkout):
     kill_at_the_gate(setup, setup.start_sis(sisyphus_checkout))
     try:
+        assert "is running" in setup.merope("retry", "gate", status=1)
+        assert "is running" in setup.merope("worker", "gate", "run", status=1)
         manager = setup.start("run")
         await_line(manager, "gate, which Sisyphus runs as process")
     finally:
