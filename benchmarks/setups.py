@@ -18,12 +18,13 @@ class Touch(Job):
     def run(self):
         open(self.out, "w").close()
 
-for number in range({chains}):
-    link = {start}
-    for step in range({length}):
-        link = Touch(link, {{"step": step, "scales": [0.5, 1.0], "name": "small"}}).out
-    link.creator.add_alias(f"chains/{{number}}")
-    tk.register_output(f"chains/{{number}}", link)
+def py():
+    for number in range({chains}):
+        link = {start}
+        for step in range({length}):
+            link = Touch(link, {{"step": step, "scales": [0.5, 1.0], "name": "small"}}).out
+        link.creator.add_alias(f"chains/{{number}}")
+        tk.register_output(f"chains/{{number}}", link)
 """
 
 # With its default waits Sisyphus takes a minute for each job in a chain, which would say nothing about its code.
