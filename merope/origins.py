@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from merope.errors import is_machinery
 from merope.objects.survey import survey
 
 _DEEPEST_CALL = 12
+_LOADER = os.path.join(os.path.dirname(__file__), "configs.py")  # no frame beyond it is the recipe's
 
 
 class Line(NamedTuple):
@@ -85,7 +87,7 @@ class Origins:
             frames.append(frame)
             code = frame.f_code
             key += (code.co_filename, code.co_firstlineno, frame.f_lasti)  # f_lineno would be worked out each time
-            frame = None if code.co_name == "<module>" else frame.f_back
+            frame = None if code.co_name == "<module>" or code.co_filename == _LOADER else frame.f_back
         if (site := self._sites.get(tuple(key))) is None:
             lines = (Line(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in frames)
             site = self._sites[tuple(key)] = Site(tuple(line for line in lines if not is_machinery(line.file)), blocks)
