@@ -8,3 +8,7 @@ def engine():
 
     # As many tasks at once as there are cores. To train on a GPU, add: gpus=1, available_gpus="0"
     return LocalEngine(cpus=os.cpu_count())
+
+
+# Keep the logs and work/ folders of finished jobs, to look into. Without this line they are archived and deleted.
+JOB_AUTO_CLEANUP = False
