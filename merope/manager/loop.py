@@ -121,8 +121,8 @@ class Manager:
         return bool(is_waiting) or self._configs_go_on()
 
     def _start_what_is_ready(self) -> bool:
-        """Say whether anything was."""
-        guard, any_was = self._problems.guard, False
+        """Say whether anything was, or a target is new."""
+        guard, any_was = self._problems.guard, self._targets_taken < len(self._targets)
         while True:
             self._take_news_from_recipe()
             if (waiter := self._frontier.next_ready()) is not None:

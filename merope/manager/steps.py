@@ -19,7 +19,6 @@ from merope.manager.recorder import Recorder
 from merope.manager.states import State, Status, Unit, status_of, units_of
 from merope.settings import Settings
 from merope.task import Task
-from merope.workdir.preparation import set_up
 from merope.workdir.retry import start_afresh
 
 
@@ -78,7 +77,7 @@ class Steps:
             self.on_finished(job)
         elif job._sis_is_set_to_hold():
             if not job._sis_setup():
-                set_up(job)
+                job._sis_setup_directory()
             self._hold(job)
         else:
             self.problems.withdraw(job)

@@ -54,6 +54,11 @@ def test_async_config_may_sleep_poll_and_use_threads(setup):
         ),
         ("await tk.async_run(Write('a').out); raise SystemExit(0)", "SystemExit"),
         ("await tk.async_run(Script('1 / 0').out)", "ZeroDivisionError"),
+        (
+            "await tk.async_run(Write('c', Write('b').out).out); await asyncio.sleep(0.3); "
+            "tk.register_output('o', tk.Path('nowhere'))",
+            "nowhere, which output o needs",
+        ),
         ("await tk.async_run(tk.Path('nowhere'))", "nowhere, which callback async_run needs"),
         ("tk.register_output('o', Script('1 / 0').out); await asyncio.sleep(600)", "ZeroDivisionError"),
     ],

@@ -22,6 +22,13 @@ def test_raising_job_shows_exception_alias_and_log_while_others_finish(setup):
     assert Path(log).read_text().count("so far, so good") == 1
 
 
+def test_end_of_the_log_is_shown_as_the_settings_say(setup):
+    setup.config("""tk.register_output("out", Script("print('clue'); 1 / 0").out)""")
+    assert "  | clue" in setup.merope("run", status=1)
+    assert setup.merope("run", status=1, env={"SIS_PRINT_ERROR_LINES": "1"}).count("  | ") == 1
+    assert "  | " not in setup.merope("run", status=1, env={"SIS_PRINT_ERROR": "False"})
+
+
 def test_retry_keeps_the_files_and_fresh_sets_them_aside(setup):
     code = "note(os.listdir()); File('kept').touch(); assert File(gs.BASE_DIR, 'fixed').exists()"
     setup.config(f'tk.register_output("out", Script({code!r}).add_alias("job").out)')

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 
+import pytest
 from processes import eventually, is_alive
 from setups import Setup, finish
 
@@ -170,3 +171,31 @@ def test_descendants_end_before_their_job_is_set_aside(setup):
     eventually(lambda: not is_alive(worker))
     setup.merope("retry", "--fresh", "job")
     assert not any(map(is_alive, children))
+
+
+def test_managers_with_different_configs_share_jobs_and_workers_outlive_sigterm(setup):
+    head = "from sisyphus import tk\nfrom sample_jobs import *\n"
+    for name in "ab":
+        setup.write(f"config/{name}.py", f"{head}tk.register_output('{name}', Write('{name}', Gate().out).out)")
+    ended = setup.start("run", "config/a.py")
+    worker, *_ = gate_pids(setup)
+    ended.terminate()
+    finish(ended, status=-signal.SIGTERM)
+    managers = [setup.start("run", f"config/{name}.py") for name in "ab"]
+    assert all("adopted" in manager.stdout.readline() for manager in managers) and is_alive(worker)
+    (setup / "open").touch()
+    for manager in managers:
+        finish(manager)
+    assert sorted(line.split()[0] for line in setup.runs()) == ["a", "b", "gate"]
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_hooks_change_the_request_after_an_interruption(setup, own):
+    hook = "def {}(last_rqmt, last_usage):\n    return last_rqmt | {{'time': last_rqmt['time'] + {}}}\n"
+    setup.settings("MAX_SUBMIT_RETRIES = 2\n" + hook.format("update_engine_rqmt", 1))
+    setup.write("recipe/hooks.py", hook.format("own", 10))
+    job = f"Script('os.kill(os.getpid(), 9)', resume='run', update_rqmt={'hooks.own' if own else None})"
+    setup.config(f'import hooks\ntk.register_output("out", {job}.add_alias("job").out)')
+    setup.merope("run", status=1)
+    submissions = map(ast.literal_eval, setup.read("alias/job/submit_log.run").splitlines())
+    assert [request["time"] for _, request in submissions] == ([1, 11, 21] if own else [1, 2, 3])

@@ -80,6 +80,18 @@ def test_classes_and_functions_that_a_job_may_be_given_hash_alike(tmp_path, sisy
     assert {name: ours[name] for name in names} == {name: theirs[name] for name in names}
 
 
+def test_less_common_settings_and_names_act_alike(setup, sisyphus_checkout):
+    setup.config('tk.register_output("out", Write("a").out)')
+    shutil.copy(REPOSITORY / "tests/support/contract_probe.py", setup.directory)
+    places = [Setup(shutil.copytree(setup.directory, setup.directory.with_name(name))) for name in ("ours", "theirs")]
+    ours, theirs = (
+        json.loads(python(place, "contract_probe.py", folders=folders, SIS_GLOBAL_SETTINGS_FILE="").splitlines()[-1])
+        for place, folders in zip(places, ([], [sisyphus_checkout]), strict=True)
+    )
+    assert ours == theirs
+    assert {name for name in ours if ours[name].endswith(("Error", "NotSet"))} == {"get outside a task", "unset"}
+
+
 def test_i6_cores_own_tests(tmp_path, i6_core_checkout, returnn_checkout, originals_packages, real_returnn):
     shutil.copytree(i6_core_checkout, tmp_path / "i6_core", ignore=shutil.ignore_patterns(".git"))
     (tmp_path / "returnn").symlink_to(returnn_checkout)  # for its tools/, which the package lacks

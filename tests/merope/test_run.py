@@ -153,6 +153,25 @@ def test_selector_sends_mini_tasks_to_the_short_engine(setup):
     assert os.listdir(setup / "output") == ["mini"]
 
 
+def test_engine_keeps_within_its_memory(setup):
+    setup.settings(engine="LocalEngine(cpus=3, mem=4)")
+    setup.config("""
+        for n in range(3):
+            tk.register_output(str(n), Script(f"note('+'); time.sleep(0.3); note('-')  # {n}", rqmt={"mem": 3}).out)
+    """)
+    setup.merope("run")
+    assert "".join(setup.runs()) == "+-+-+-"
+
+
+def test_other_settings_files_and_another_command_reach_the_worker(setup):
+    setup.write("first.py", 'SIS_COMMAND = ["env", "USER=other", *SIS_COMMAND]\nTASK_INPUTS_MUST_BE_AVAILABLE = False')
+    setup.write("second.py", "WAIT_PERIOD_FOR_INPUTS_AVAILABLE = 0")
+    code = "note((os.environ['USER'], gs.active_engine.name))"
+    setup.config(f'tk.register_output("out", Script({code!r}, Write("a").out_never).out)')
+    setup.merope("run", env={"SIS_GLOBAL_SETTINGS_FILE": "first.py:second.py"})
+    assert setup.runs() == ["a", "('other', 'local')"]
+
+
 def test_limits_hook_may_choose_the_engine(setup):
     hook = 'check_engine_limits = lambda rqmt, task: rqmt | {"engine": "wide"}'
     setup.settings(hook, engine='EngineSelector({"wide": LocalEngine(cpus=4), "long": LocalEngine()}, "long")')

@@ -107,3 +107,8 @@ class Growing(Write):
 
     def update(self):
         self.inputs = [self.add_input(Write(number).out) for number in range(self.count.get())]
+
+
+class Forgetful(Job):
+    def __init__(self, size):
+        pass
