@@ -57,6 +57,13 @@ class Job(JobBase, metaclass=JobSingleton):
         """The progress from 0 to 1. Interruptions use up retries only while it does not grow."""
         return None
 
+    def preflight(self, folder: str) -> Iterable[str]:
+        """For `merope check`: try the job's work in small, writing only in `folder`, and raise if it would fail.
+
+        Inputs may not exist yet. Give a sentence for each thing that could not be tried.
+        """
+        return ()
+
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
         """The last part of the job id. Override it to leave out arguments that do not change the result."""

@@ -14,6 +14,8 @@ from sisyphus.tools import extract_paths
 Handler: TypeAlias = "Callable[[Any, Converter, KeyPath], Node]"
 # Takes a class and returns the handler of its instances, or None. It need not import the classes it knows.
 Rule: TypeAlias = "Callable[[type], Handler | None]"
+# Gives the source text for a delayed value that no job has computed yet.
+Unknown: TypeAlias = "Callable[[KeyPath], str]"
 
 MAX_DEPTH = 80  # Python's parser gives up at 200 open brackets, and a level of ours may open two
 
@@ -24,8 +26,9 @@ class Converter:
     A dry converter only proves that values can be written: it reads no delayed value and no file.
     """
 
-    def __init__(self, rules: Iterable[Rule], *, dry: bool = False) -> None:
+    def __init__(self, rules: Iterable[Rule], *, dry: bool = False, unknown: Unknown | None = None) -> None:
         self.dry = dry
+        self.unknown = unknown
         self.sort_dicts = False
         self.modules: set[str] = set()  # that the file must be able to import
         self.user_code: list[str] = []  # whose names the file must leave alone

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from serialization import snippets
-from serialization.converter import Converter, Rule, qualified_name, require_storable
+from serialization.converter import Converter, Rule, Unknown, qualified_name, require_storable
 from serialization.errors import KeyPath, refusal
 from serialization.printer import Assignment, Printer, Section, Verbatim, search_path_lines
 from serialization.search_path import search_path_for
 from serialization.tree import Node
-from serialization.values import locate, standard_rule
+from serialization.values import is_unknown, locate, standard_rule
 from sisyphus.delayed_ops import DelayedBase
 
 
@@ -22,8 +22,8 @@ class Script:
     A dry script refuses what a real one would, but reads no delayed value, so its text is of no use.
     """
 
-    def __init__(self, rules: Iterable[Rule] = (), *, dry: bool = False) -> None:
-        self.converter = Converter([*rules, standard_rule], dry=dry)
+    def __init__(self, rules: Iterable[Rule] = (), *, dry: bool = False, unknown: Unknown | None = None) -> None:
+        self.converter = Converter([*rules, standard_rule], dry=dry, unknown=unknown)
         self._sections = [Section([])]
         self._folders: list[str] = []
         self._has_unread_code = False
@@ -94,5 +94,8 @@ class Script:
             require_storable(code, where)
         if self.converter.dry and not getattr(code, "is_constant", False):
             self._has_unread_code = True
+        elif self.converter.unknown and is_unknown(code):
+            self._has_unread_code = True
+            self._add_text(self.converter.unknown(where))
         else:
             self.add_part(snippets.resolved(code), where)

@@ -206,6 +206,8 @@ def _numpy_scalar(value: Any, converter: Converter, where: KeyPath) -> Node:
 
 
 def _delayed(value: DelayedBase, converter: Converter, where: KeyPath) -> Node:
+    if converter.unknown and is_unknown(value):
+        return Atom(converter.unknown(where))
     if not converter.dry:
         return converter.convert(value.get(), where)
     if not isinstance(value, tk.AbstractPath):
@@ -213,10 +215,22 @@ def _delayed(value: DelayedBase, converter: Converter, where: KeyPath) -> Node:
     return NOT_YET_KNOWN
 
 
+def is_unknown(value: DelayedBase) -> bool:
+    """Whether it waits for more than the name of a file."""
+    missing = [path for path in extract_paths(value) if not path.available()]
+    if missing and not any(isinstance(path, tk.Variable) for path in missing):
+        try:
+            snippets.resolved(value)
+        except OSError:
+            return True
+        return False
+    return bool(missing)
+
+
 def code_expression(code: object, converter: Converter, where: KeyPath) -> Node:
     """Source text, perhaps delayed, that stands where a value would."""
     if isinstance(code, DelayedBase):
-        if converter.dry:
+        if converter.dry or (converter.unknown and is_unknown(code)):
             return _delayed(code, converter, where)
         code = str(snippets.resolved(code))
     if not isinstance(code, str):

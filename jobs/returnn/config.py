@@ -12,7 +12,7 @@ from typing import Any
 from jobs.returnn.handlers import returnn_rule
 from returnn_runtime.formats.atomic import atomic_path
 from serialization import CodeWrapper, snippets
-from serialization.converter import require_storable
+from serialization.converter import Unknown, require_storable
 from serialization.errors import KeyPath, refusal
 from serialization.hashing import require_hashable
 from serialization.script import Script
@@ -119,11 +119,11 @@ class ReturnnConfig:
         with atomic_path(path) as partial:
             partial.write_text(text, encoding="utf-8")
 
-    def _serialize(self) -> str:
+    def _serialize(self, unknown: Unknown | None = None) -> str:
         _require_runnable(self)
-        return f"#!rnn.py\n\n{self._script(dry=False).text()}"
+        return f"#!rnn.py\n\n{self._script(unknown=unknown).text()}"
 
-    def _script(self, *, dry: bool) -> Script:
+    def _script(self, *, dry: bool = False, unknown: Unknown | None = None) -> Script:
         entries = [
             (key, value, where.item(key))
             for where, settings in ((_CONFIG, self.config), (_POST_CONFIG, self.post_config))
@@ -134,7 +134,7 @@ class ReturnnConfig:
                 raise refusal(where, "the name of a setting must be a string.")
         if self.sort_config:
             entries.sort(key=lambda entry: entry[0])
-        script = Script([returnn_rule], dry=dry)
+        script = Script([returnn_rule], dry=dry, unknown=unknown)
         script.add_code(self.python_prolog, _PROLOG)
         script.add_settings(entries, sort_dicts=self.pprint_kwargs.get("sort_dicts", self.sort_config))
         script.add_code(self.python_epilog, _EPILOG)

@@ -22,6 +22,7 @@ def parser() -> argparse.ArgumentParser:
     for name, aliases, add_flags, summary in (
         ("init", [], _init, "write a setup directory that is ready to run"),
         ("run", [], _configs, "run all jobs that the outputs need; exit 0 only if every output is there"),
+        ("check", [], _configs, "try each unfinished training and forward job for one step, before anything is queued"),
         ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
         ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
