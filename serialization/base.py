@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from serialization.converter import require_storable
 from serialization.errors import KeyPath
+from serialization.portable.forms import Searchable, hash_of
 from serialization.script import Script
 from sisyphus.delayed_ops import DelayedBase
 from sisyphus.hash import sis_hash_helper
@@ -63,7 +63,7 @@ class Collection(SerializerObject):
         return sis_hash_helper({"delayed_objects": hashed})
 
 
-class ExplicitHash(SerializerObject):
+class ExplicitHash(SerializerObject, Searchable):
     """Writes nothing, and adds ``hash`` to the hash."""
 
     def __init__(self, hash: Any) -> None:
@@ -71,8 +71,7 @@ class ExplicitHash(SerializerObject):
         self.hash = hash
 
     def emit(self, script: Script, where: KeyPath) -> None:
-        if script.converter.dry:
-            require_storable(self.hash, where.attribute("hash"))
+        pass
 
     def _sis_hash(self) -> bytes:
-        return sis_hash_helper(self.hash)
+        return hash_of(self.hash, KeyPath("ExplicitHash").attribute("hash"))

@@ -11,8 +11,9 @@ from serialization import snippets
 from serialization.base import SerializerObject
 from serialization.converter import Converter
 from serialization.errors import KeyPath, SerializationError, refusal
+from serialization.handlers.delayed import code_expression
+from serialization.source import editing
 from serialization.tree import Node
-from serialization.values import code_expression
 from sisyphus import tk
 from sisyphus.delayed_ops import DelayedBase
 from sisyphus.hash import sis_hash_helper
@@ -49,6 +50,11 @@ class Call(SerializerObject):
         targets = return_assign_variables
         self.return_assign_variables = [targets] if isinstance(targets, str) else targets
 
+    @property
+    def is_constant(self) -> bool:
+        values = (value for _, value in (*self.kwargs, *self.unhashed_kwargs))
+        return all(isinstance(value, str | int | float | None) or getattr(value, "is_constant", 0) for value in values)
+
     def get(self) -> str:
         pairs = [*self.kwargs, *self.unhashed_kwargs]
         call = f"{self.callable_name}({', '.join(f'{name}={snippets.resolved(value)}' for name, value in pairs)})"
@@ -57,7 +63,7 @@ class Call(SerializerObject):
     def as_expression(self, converter: Converter, where: KeyPath) -> Node:
         if self.return_assign_variables:
             raise refusal(where, "a Call with return_assign_variables is a statement. Put it in python_prolog.")
-        return code_expression(self, converter, where)
+        return code_expression(self.get() if self.is_constant else self, converter, where)
 
     def _sis_hash(self) -> bytes:
         hashed = ("callable_name", "kwargs", "return_assign_variables")
@@ -84,11 +90,11 @@ class CodeFromFunction(SerializerObject):
         return True
 
     def get(self) -> str:
-        source = snippets.dedented(self._source)
+        source = editing.dedented(self._source)
         if self.name == self._own_name:
             return source
         # A scope of its own keeps the function's real name out of the config.
-        body = snippets.indented(f"{source}\nreturn {self._own_name}")
+        body = editing.indented(f"{source}\nreturn {self._own_name}")
         return f"def _define_{self.name}():\n{body}\n\n{self.name} = _define_{self.name}()\n"
 
     def _sis_hash(self) -> bytes:

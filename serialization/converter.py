@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
+import enum
+import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from serialization import tree
 from serialization.errors import KeyPath, refusal
+from serialization.portable.stand_ins import Closures
 from serialization.tree import Imported, Node, Shared
-from sisyphus.tools import extract_paths
 
 Handler: TypeAlias = "Callable[[Any, Converter, KeyPath], Node]"
 # Takes a class and returns the handler of its instances, or None. It need not import the classes it knows.
@@ -20,48 +22,62 @@ Unknown: TypeAlias = "Callable[[KeyPath], str]"
 MAX_DEPTH = 80  # Python's parser gives up at 200 open brackets, and a level of ours may open two
 
 
+class Style(enum.Flag):
+    """Liberties that may be taken with a setting, but not with what the user's code will be handed."""
+
+    SORT_DICTS = enum.auto()
+    CACHE_FILES = enum.auto()
+
+
+EXACT = Style(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    dry: bool = False  # only prove that the values can be written: read no delayed value and no file
+    unknown: Unknown | None = None
+    avoid_recipes: bool = False  # write out the functions of modules that need the manager, in place of importing them
+
+
 class Converter:
-    """Converts the values of one file, so that they can share objects.
+    """Converts the values of one file, so that they can share objects."""
 
-    A dry converter only proves that values can be written: it reads no delayed value and no file.
-    """
-
-    def __init__(self, rules: Iterable[Rule], *, dry: bool = False, unknown: Unknown | None = None) -> None:
-        self.dry = dry
-        self.unknown = unknown
-        self.sort_dicts = False
+    def __init__(self, rules: Iterable[Rule], mode: Mode) -> None:
+        self.mode = mode
+        self.style = EXACT
+        self.is_inside_code = False  # which is evaluated anew each time, and may have local names
+        self.closures = Closures()
         self.modules: set[str] = set()  # that the file must be able to import
-        self.user_code: list[str] = []  # whose names the file must leave alone
+        self.avoided_modules: set[str] = set()
+        self.reserved: set[str] = set()  # names that the file must leave to the user's code
+        self.has_cycles = False
         self._rules = tuple(rules)
-        self._handlers: dict[type, Handler | None] = {}
-        self._open: dict[int, KeyPath] = {}
-        self._shared: dict[int, tuple[object, Shared]] = {}
+        self._handlers: dict[type, Handler] = {}
+        self._depth = 0
+        self._open: set[Shared] = set()
+        self._shared: dict[int, tuple[object, Shared, Style]] = {}
 
     def convert(self, value: object, where: KeyPath) -> Node:
-        handler = self._handler_for(type(value))
-        if handler is None:
-            raise refusal(
-                where,
-                f"an object of type {qualified_name(type(value))} cannot be written into a config. "
-                "Use plain values or a dataclass, or let the config build it with CallImport.",
-            )
-        if id(value) in self._open:
-            raise refusal(where, f"this is {self._open[id(value)]} again, and a value cannot contain itself.")
-        if len(self._open) >= MAX_DEPTH:
+        if (cls := type(value)) not in self._handlers:
+            self._handlers[cls] = next(filter(None, (rule(cls) for rule in self._rules)))
+        if self._depth >= MAX_DEPTH:
             raise refusal(where, f"values can be nested at most {MAX_DEPTH} deep.")
-        self._open[id(value)] = where
+        self._depth += 1
         try:
-            return handler(value, self, where)
+            return self._handlers[cls](value, self, where)
         finally:
-            del self._open[id(value)]
+            self._depth -= 1
 
-    def argument(self, value: object, where: KeyPath) -> Node:
-        """Convert what the user's code will be called with. There the order of a dict may matter, so it stays."""
-        sort_dicts, self.sort_dicts = self.sort_dicts, False
+    def styled(self, value: object, where: KeyPath, style: Style) -> Node:
+        outer, self.style = self.style, style
         try:
             return self.convert(value, where)
         finally:
-            self.sort_dicts = sort_dicts
+            self.style = outer
+
+    def argument(self, value: object, where: KeyPath) -> Node:
+        """Convert what the user's code will be called with. There the order of a dict may matter, so it stays."""
+        return self.styled(value, where, EXACT)
 
     def keywords(self, values: Mapping[str, object], where: KeyPath) -> dict[str, Node]:
         for name in values:
@@ -69,41 +85,39 @@ class Converter:
                 raise refusal(where.item(name), "the name of an argument must be a string.")
         return {name: self.argument(value, where.item(name)) for name, value in values.items()}
 
-    def construct(self, value: object, fields: Iterable[str], where: KeyPath) -> Node:
-        """A call of the value's class with the named attributes as keywords."""
-        keywords = {name: self.argument(getattr(value, name), where.attribute(name)) for name in fields}
-        return tree.call(self.convert(type(value), where), keywords=keywords)
+    def attributes(self, values: Mapping[str, object], where: KeyPath) -> dict[str, Node]:
+        return {name: self.argument(value, where.attribute(name)) for name, value in values.items()}
 
-    def imported(self, module: str, name: str) -> Imported:
+    def imported(self, module: str, name: str = "", alias: str = "") -> Imported:
         self.modules.add(module)
-        return Imported(module, name)
+        return Imported(module, name, alias)
 
-    def shared(self, value: object, hint: str, build: Callable[[], Node]) -> Shared:
-        """The one node of ``value``, built at its first use."""
-        if id(value) in self._shared:
-            self._shared[id(value)][1].uses += 1
-        else:
-            self._shared[id(value)] = value, Shared(build(), hint)  # holding the value keeps its id unique
-        return self._shared[id(value)][1]
+    def shared(self, value: object, hint: str, build: Callable[[Shared], None]) -> Shared:
+        """The one node of `value`, which `build` fills in. Where two uses differ in style, the more exact one wins."""
+        _, node, style = self._shared.get(id(value)) or (None, Shared(hint), None)
+        self.has_cycles |= node in self._open
+        if style is None or style not in self.style:
+            outer, self.style = self.style, self.style if style is None else self.style & style
+            self._shared[id(value)] = value, node, self.style  # holding the value keeps its id unique
+            self._open.add(node)
+            build(node)
+            self._open.discard(node)
+            self.style = outer
+        return node
 
-    def _handler_for(self, cls: type) -> Handler | None:
-        if cls not in self._handlers:
-            self._handlers[cls] = next(filter(None, (rule(cls) for rule in self._rules)), None)
-        return self._handlers[cls]
+    def expression(self, value: object, hint: str, build: Callable[[], Node], *, has_identity: bool = True) -> Shared:
+        """The same for an object that one expression makes."""
+
+        def fill(node: Shared) -> None:
+            node.value, node.has_identity = build(), has_identity
+
+        return self.shared(value, hint, fill)
+
+    def construct(self, value: object, keywords: Mapping[str, object], where: KeyPath) -> Node:
+        """A call of the value's class."""
+        return tree.call(self.convert(type(value), where), keywords=self.attributes(keywords, where))
 
 
-def qualified_name(cls: type) -> str:
-    return cls.__qualname__ if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__qualname__}"
-
-
-def require_storable(value: object, where: KeyPath) -> None:
-    """Refuse a value that the manager could not search for paths or hand to a worker."""
-    try:
-        extract_paths(value)
-        pickle.dumps(value)
-    except Exception as error:
-        raise refusal(
-            where,
-            f"this {qualified_name(type(value))} cannot be stored with a job ({error}). "
-            "Use plain values, and functions defined at the top level of a module.",
-        ) from None
+def hint_for(name: str) -> str:
+    """`_conformer_config` for `ConformerConfig`."""
+    return "_" + re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")

@@ -1,4 +1,4 @@
-"""Say where in a config a value was refused."""
+"""Say where in a config a value was refused, and what it was."""
 
 from __future__ import annotations
 
@@ -11,21 +11,36 @@ class KeyPath(NamedTuple):
 
     step: object
     parent: KeyPath | None = None
-    is_attribute: bool = False
+    pattern: str = "[{}]"
 
     def item(self, key: object) -> KeyPath:
         return KeyPath(key, self)
 
     def attribute(self, name: str) -> KeyPath:
-        return KeyPath(name, self, is_attribute=True)
+        return KeyPath(name, self, ".{}")
+
+    def variable(self, name: str) -> KeyPath:
+        """A value that the function at this place captures, or has as a default."""
+        return KeyPath(name, self, " -> {}")
+
+    def steps(self) -> tuple[object, ...]:
+        """The way from the root, by plain keys alone."""
+        if self.parent is None:
+            return ()
+        return *self.parent.steps(), self.step if type(self.step) in (str, int) else None
+
+    def label(self) -> str:
+        """The last key that is a word."""
+        is_word = isinstance(self.step, str) and self.step not in ("args", "keywords")
+        return str(self.step) if is_word or self.parent is None else self.parent.label()
 
     def __str__(self) -> str:
         if self.parent is None:
             return str(self.step)
-        if self.is_attribute:
-            return f"{self.parent}.{self.step}"
-        key = json.dumps(self.step, ensure_ascii=False) if isinstance(self.step, str) else repr(self.step)
-        return f"{self.parent}[{key}]"
+        step = self.step
+        if self.pattern == "[{}]":
+            step = json.dumps(step, ensure_ascii=False) if isinstance(step, str) else repr(step)
+        return f"{self.parent}{self.pattern.format(step)}"
 
 
 class SerializationError(ValueError):
@@ -34,3 +49,12 @@ class SerializationError(ValueError):
 
 def refusal(where: KeyPath, reason: str) -> SerializationError:
     return SerializationError(f"{where}: {reason}")
+
+
+def qualified_name(cls: type) -> str:
+    return cls.__qualname__ if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__qualname__}"
+
+
+def lineage(cls: type) -> frozenset[str]:
+    """The names of a class and its bases, by which a library's objects are known without importing it."""
+    return frozenset(map(qualified_name, cls.__mro__))

@@ -6,13 +6,11 @@ import keyword
 from collections.abc import Callable
 from typing import Any
 
-from serialization import tree
 from serialization.base import SerializerObject
-from serialization.converter import Converter
 from serialization.errors import KeyPath, refusal
+from serialization.portable.forms import Hashed, Searchable
+from serialization.portable.locating import locate
 from serialization.script import Script
-from serialization.tree import Imported, Node
-from serialization.values import locate
 from sisyphus import tk
 from sisyphus.hash import sis_hash_helper
 
@@ -47,11 +45,8 @@ class Import(SerializerObject):
         self.use_for_hash = use_for_hash
         self.ignore_import_as_for_hash = ignore_import_as_for_hash
 
-    def as_expression(self, converter: Converter, where: KeyPath) -> Node:
-        return converter.imported(self.module, self.object_name)
-
     def emit(self, script: Script, where: KeyPath) -> None:
-        script.assign(self.import_as or self.object_name, script.converter.convert(self, where))
+        script.add_import(self, where)
 
     def _sis_hash(self) -> bytes:
         if not self.import_as or self.ignore_import_as_for_hash:
@@ -62,7 +57,7 @@ class Import(SerializerObject):
         return f"<{type(self).__name__} {self.module}.{self.object_name}>"
 
 
-class PartialImport(Import):
+class PartialImport(Import, Searchable):
     """An import with keyword arguments bound to it. Where both dicts name an argument, the hashed one wins."""
 
     def __init__(
@@ -86,26 +81,13 @@ class PartialImport(Import):
         self.hashed_arguments = {} if hashed_arguments is None else hashed_arguments
         self.unhashed_arguments = {} if unhashed_arguments is None else unhashed_arguments
 
-    def as_expression(self, converter: Converter, where: KeyPath) -> Node:
-        function = super().as_expression(converter, where)
-        return tree.call(Imported("functools", "partial"), [function], self._keywords(converter, where))
-
-    def _keywords(self, converter: Converter, where: KeyPath) -> dict[str, Node]:
-        hashed = converter.keywords(self.hashed_arguments, where.attribute("hashed_arguments"))
-        unhashed = converter.keywords(self.unhashed_arguments, where.attribute("unhashed_arguments"))
-        return hashed | {name: value for name, value in unhashed.items() if name not in hashed}
-
     def _sis_hash(self) -> bytes:
-        return sis_hash_helper({"import": super()._sis_hash(), "hashed_arguments": self.hashed_arguments})
+        arguments = Hashed(self.hashed_arguments, KeyPath(repr(self)).attribute("hashed_arguments"))
+        return sis_hash_helper({"import": super()._sis_hash(), "hashed_arguments": arguments})
 
 
 class CallImport(PartialImport):
     """The result of calling an import with keyword arguments. It hashes like the same ``PartialImport``."""
-
-    def as_expression(self, converter: Converter, where: KeyPath) -> Node:
-        function = converter.imported(self.module, self.object_name)
-        hint = f"_{self.object_name.lower()}"
-        return converter.shared(self, hint, lambda: tree.call(function, keywords=self._keywords(converter, where)))
 
 
 class ExternalImport(SerializerObject):

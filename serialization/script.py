@@ -1,19 +1,49 @@
-"""Collect the statements of one generated file: prolog, assignments, epilog."""
+"""Collect the statements of one generated file: prolog, settings, epilog."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from serialization import snippets
-from serialization.converter import Converter, Rule, Unknown, qualified_name, require_storable
-from serialization.errors import KeyPath, refusal
-from serialization.printer import Assignment, Printer, Section, Verbatim, search_path_lines
+from serialization import snippets, tree
+from serialization.converter import EXACT, Converter, Mode, Rule, Style
+from serialization.errors import KeyPath, SerializationError, qualified_name, refusal
+from serialization.handlers import STANDARD_RULES
+from serialization.handlers.delayed import is_unknown
+from serialization.handlers.imports import original_name
+from serialization.portable.locating import locate
+from serialization.portable.stand_ins import Closure, is_closure
+from serialization.portable.storing import frozen
+from serialization.printing.order import in_running_order, require_defined
+from serialization.printing.printer import Printer, search_path_lines
+from serialization.printing.statements import Assignment, Statement, Verbatim
 from serialization.search_path import search_path_for
-from serialization.tree import Node
-from serialization.values import is_unknown, locate, standard_rule
+from serialization.source import editing, scopes
+from sisyphus import tk
 from sisyphus.delayed_ops import DelayedBase
+
+_ONLY_CODE = "A prolog or epilog holds strings, functions, classes and serializer objects; values belong in the config."
+
+
+class Setting(NamedTuple):
+    name: str
+    value: object
+    where: KeyPath
+    style: Style = EXACT
+
+
+def settings_of(config: Mapping[Any, object], post_config: Mapping[Any, object]) -> list[Setting]:
+    settings = []
+    for where, values in ((KeyPath("config"), config), (KeyPath("post_config"), post_config)):
+        for name, value in values.items():
+            if not isinstance(name, str):
+                raise refusal(where.item(name), "the name of a setting must be a string.")
+            if values is config and name in post_config:
+                raise refusal(where.item(name), "this key is also in post_config, or set by the job. Keep only one.")
+            settings.append(Setting(name, value, where.item(name)))
+    return settings
 
 
 class Script:
@@ -22,80 +52,140 @@ class Script:
     A dry script refuses what a real one would, but reads no delayed value, so its text is of no use.
     """
 
-    def __init__(self, rules: Iterable[Rule] = (), *, dry: bool = False, unknown: Unknown | None = None) -> None:
-        self.converter = Converter([*rules, standard_rule], dry=dry, unknown=unknown)
-        self._sections = [Section([])]
+    def __init__(self, rules: Iterable[Rule] = (), mode: Mode | None = None) -> None:
+        self.converter = Converter([*rules, *STANDARD_RULES], mode or Mode())
+        self._prolog: list[Statement] = []
+        self._settings: list[Assignment] = []
+        self._epilog: list[Statement] = []
+        self._code = self._prolog  # where the next statement goes
         self._folders: list[str] = []
-        self._has_unread_code = False
 
-    def add_settings(self, entries: Iterable[tuple[str, object, KeyPath]], *, sort_dicts: bool = False) -> None:
-        """Assign each value to its name. No name may come twice."""
-        self.converter.sort_dicts = sort_dicts
-        statements = [Assignment(name, self.converter.convert(value, where)) for name, value, where in entries]
-        self.converter.sort_dicts = False
-        self._sections += [Section(list(statements), in_any_order=True), Section([])]
+    def add_settings(self, settings: Iterable[Setting]) -> None:
+        """Assign each value to its name. No name may come twice. The code that is added next is the epilog."""
+        for name, value, where, style in settings:
+            self._settings.append(Assignment(name, self.converter.styled(value, where, style), is_setting=True))
+        self._code = self._epilog
 
     def add_code(self, code: object, where: KeyPath) -> None:
         """Add a whole prolog or epilog. Its syntax is checked as one, since its parts need not be complete."""
-        self._sections.append(Section([]))
-        self._has_unread_code = False
         self.add_part(code, where)
-        if not self._has_unread_code:
-            lines = (part.text if isinstance(part, Verbatim) else "pass" for part in self._sections[-1].statements)
-            snippets.require_statements("\n".join(lines), where)
+        texts = [part.text if isinstance(part, Verbatim) else "pass" for part in self._code]
+        if None not in texts and isinstance(error := Verbatim("\n".join(map(str, texts)), where).parsed, SyntaxError):
+            raise refusal(where, f"{(error.text or '').strip()!r:.300} is not valid Python ({error.msg}).")
 
     def add_part(self, code: Any, where: KeyPath) -> None:
         if isinstance(code, str):
-            self._add_text(code)
+            self._add_text(code, where)
+        elif kind := original_name(type(code)):
+            self._add_original(code, kind, where)
+        elif isinstance(code, dict) and "class" in code:
+            raise refusal(where, f"this dict describes a dataset or an optimizer, and is not code. {_ONLY_CODE}")
         elif isinstance(code, list | tuple | dict):
             for key, part in code.items() if isinstance(code, dict) else enumerate(code):
                 self.add_part(part, where.item(key))
+        elif isinstance(code, Closure) or is_closure(code):
+            self._add_closure(code, where)
         elif inspect.isfunction(code) or inspect.isclass(code):
             locate(code, where)  # the worker gets it by name, and reads its source there
-            self._add_text(snippets.dedented(snippets.source_of(code, where)))
+            self._add_text(editing.dedented(snippets.source_of(code, where)), where)
         elif getattr(code, "emits_itself", False):
             code.emit(self, where)
+        elif isinstance(code, tk.Path):
+            raise refusal(where, f"the name of a file is not code; CodeFromFile pastes its text. {_ONLY_CODE}")
         elif isinstance(code, DelayedBase):
             self._add_delayed(code, where)
         elif code is not None:
-            raise refusal(
-                where,
-                f"a {qualified_name(type(code))} is not code. A prolog or epilog holds strings, functions, classes "
-                "and serializer objects; values belong in the config.",
-            )
+            raise refusal(where, f"a {qualified_name(type(code))} is not code. {_ONLY_CODE}")
 
-    def assign(self, name: str, value: Node) -> None:
-        self._sections[-1].statements.append(Assignment(name, value))
+    def add_import(self, reference: Any, where: KeyPath) -> None:
+        self._code.append(
+            Assignment(reference.import_as or reference.object_name, self.converter.convert(reference, where))
+        )
 
     def search_first(self, folder: object, where: KeyPath) -> None:
         """Put a folder, perhaps a delayed one, first on the file's ``sys.path``."""
         self.converter.convert(folder, where)
-        if not self.converter.dry:
+        if not self.converter.mode.dry:
             self._folders.insert(0, str(snippets.resolved(folder)))
+
+    def verify(self) -> None:
+        """Refuse now what printing would."""
+        statements = self._statements()
+        if self.converter.has_cycles:
+            Printer(statements, ()).text("")
+
+    def require_defined_names(self, given: Collection[str] = ()) -> None:
+        require_defined(self._statements(), given)
 
     def fragment(self) -> str:
         """The statements alone, for a file that somebody else assembles."""
-        printer = Printer(self._sections, self.converter.user_code, private=True)
+        printer = Printer(self._statements(), self.converter.reserved, private=True)
         return printer.text(search_path_lines(self._folders, []))
 
-    def text(self) -> str:
+    def text(self, *, inlining: bool = True, known_modules: Collection[str] = ()) -> str:
         """The whole file, which finds the modules that it names by itself."""
-        modules = self.converter.modules.union(*map(snippets.packages_imported_by, self.converter.user_code))
-        first, last = search_path_for(modules)
-        return Printer(self._sections, self.converter.user_code).text(search_path_lines(self._folders + first, last))
+        first, last = search_path_for(name for name in self._modules() if name.partition(".")[0] not in known_modules)
+        printer = Printer(self._statements(), self.converter.reserved, inlining=inlining)
+        return printer.text(search_path_lines(self._folders + first, last))
 
-    def _add_text(self, text: str) -> None:
-        if text.strip():
-            self.converter.user_code.append(text)
-            self._sections[-1].statements.append(Verbatim(text))
+    def _statements(self) -> Sequence[Statement]:
+        return in_running_order(self._prolog, self._settings, self._epilog)
+
+    def _modules(self) -> set[str]:
+        texts = (part for part in (*self._prolog, *self._epilog) if isinstance(part, Verbatim))
+        return self.converter.modules.union(*(scopes.imported_modules(part.statements) for part in texts))
+
+    def _add_text(self, text: str, where: KeyPath) -> None:
+        if not text.strip():
+            return
+        self.converter.reserved |= snippets.names_in(text)
+        last = self._code[-1] if self._code else None
+        if isinstance(last, Verbatim) and last.text and not (last.is_complete and Verbatim(text, where).is_complete):
+            self._code[-1] = Verbatim(f"{last.text}\n{text}", last.where)
+        else:
+            self._code.append(Verbatim(text, where))
+
+    def _add_original(self, code: Any, kind: str, where: KeyPath) -> None:
+        """One of i6_core's objects. Written as ours, it takes all values and can be checked early."""
+        match kind:
+            case "Collection":
+                self.add_part(code.serializer_objects, where.attribute("serializer_objects"))
+            case "Import" | "PartialImport" | "CallImport":
+                self.add_import(code, where)
+            case "ExternalImport":
+                self.search_first(code.import_path, where.attribute("import_path"))
+            case "NonhashedCode" | "CodeFromFunction" | "ExplicitHash":
+                self.add_part(code.get(), where)
+            case _:
+                self._add_delayed(code, where)
+
+    def _add_closure(self, function: Any, where: KeyPath) -> None:
+        name = function.name if isinstance(function, Closure) else function.__name__
+        if not tree.is_name(name) and not tree.is_name(name := where.step):
+            raise refusal(where, 'a lambda has no name to be defined under. Use def, or {"name": lambda ...}.')
+        self._code.append(Assignment(str(name), self.converter.convert(function, where)))
 
     def _add_delayed(self, code: DelayedBase, where: KeyPath) -> None:
-        if self.converter.dry:
-            require_storable(code, where)
-        if self.converter.dry and not getattr(code, "is_constant", False):
-            self._has_unread_code = True
-        elif self.converter.unknown and is_unknown(code):
-            self._has_unread_code = True
-            self._add_text(self.converter.unknown(where))
+        mode = self.converter.mode
+        if mode.dry and not getattr(code, "is_constant", False):
+            frozen(code, where)
+            self._code.append(Verbatim(None, where))
+        elif mode.unknown and is_unknown(code, self.converter, where):
+            self._code += Verbatim(mode.unknown(where), where), Verbatim(None, where)
         else:
             self.add_part(snippets.resolved(code), where)
+
+
+def self_contained(build: Callable[[Mode], Script], mode: Mode) -> Script:
+    """The script that needs no module of the manager's, if there is one.
+
+    A function in a recipe that imports Sisyphus is written out. That must do for all that comes from its module:
+    a copy beside the imported original would have globals of its own.
+    """
+    try:
+        script = build(replace(mode, avoid_recipes=True))
+        if script.converter.avoided_modules.isdisjoint(script._modules()):
+            return script
+    except SerializationError:
+        pass  # if the values are at fault, they will be again
+    return build(mode)

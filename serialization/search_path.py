@@ -7,7 +7,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ def search_path_for(modules: Iterable[str]) -> SearchPath:
     packages = sorted({module.partition(".")[0] for module in modules} - _BROUGHT_ALONG - sys.stdlib_module_names)
     roots = {root for package in packages for root in _roots(package)}
     installed = _installation_folders()
+    recipe_folders = _recipe_folders(packages)
+    if recipe_folders or any(os.path.realpath(root) not in installed for root in roots):
+        roots.update(_added_folders(installed))  # the user's modules may import from any of them
     path = SearchPath([], [])
     side = path.first
     for folder in dict.fromkeys(map(os.path.abspath, sys.path)):
@@ -35,8 +38,17 @@ def search_path_for(modules: Iterable[str]) -> SearchPath:
             side = path.last
         elif folder in roots:
             side.append(folder)
-    path.last.extend(folder for folder in _recipe_folders(packages) if folder not in path.first + path.last)
+    path.last.extend(folder for folder in recipe_folders if folder not in path.first + path.last)
     return path
+
+
+def _added_folders(installed: set[str]) -> Iterator[str]:
+    """What `PYTHONPATH`, the settings or the recipe put on `sys.path`. A task's environment may have none of it."""
+    own = {os.getcwd(), sysconfig.get_path("scripts"), *(root for name in _BROUGHT_ALONG for root in _roots(name))}
+    for folder in map(os.path.abspath, sys.path):
+        is_installed = any(f"{os.path.realpath(folder)}/".startswith(f"{root}/") for root in installed)
+        if folder not in own and not is_installed and os.path.isdir(folder):
+            yield folder
 
 
 def _recipe_folders(packages: list[str]) -> list[str]:

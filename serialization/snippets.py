@@ -4,17 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
-import io
 import re
-import tokenize
-from collections.abc import Callable
 from typing import Any
 
 from serialization.errors import KeyPath, refusal
-from serialization.tree import Atom
 from sisyphus.delayed_ops import DelayedBase, DelayedFormat
-
-_IMPORT = re.compile(r"""(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))|__import__\(["'](\w+)""", re.M)
 
 
 def resolved(value: Any) -> Any:
@@ -30,26 +24,20 @@ def resolved(value: Any) -> Any:
     return value
 
 
-def expression(code: str, where: KeyPath) -> Atom:
-    """The user's expression, in brackets if it could not otherwise stand in a list."""
+def expression(code: str, where: KeyPath) -> tuple[str, ast.expr]:
+    """The user's expression, in brackets if it could not otherwise stand in a list, and the tree of it `enclosed`."""
     code = code.strip()
-    enclosed = f"(\n{code}\n)"
     try:
-        parsed = ast.parse(enclosed if code else "", mode="eval").body
+        parsed = ast.parse(enclosed(code) if code else "", mode="eval").body
     except (SyntaxError, ValueError) as error:
-        raise refusal(where, f"{code!r} is not a Python expression ({error.args[0]}).") from None
-    needs_our_brackets = parsed.lineno == 1 or isinstance(parsed, ast.NamedExpr)
+        raise refusal(where, f"{code!r:.300} is not a Python expression ({error.args[0]}).") from None
     if "\n" in code or "#" in code:
-        return Atom(enclosed)
-    return Atom(f"({code})" if needs_our_brackets else code)
+        return enclosed(code), parsed
+    return f"({code})" if parsed.lineno == 1 or isinstance(parsed, ast.NamedExpr) else code, parsed
 
 
-def require_statements(code: str, where: KeyPath) -> None:
-    try:
-        ast.parse(code)
-    except (SyntaxError, ValueError) as error:
-        line = (getattr(error, "text", None) or "").strip()
-        raise refusal(where, f"{line!r} is not valid Python ({error.args[0]}).") from None
+def enclosed(code: str) -> str:
+    return f"(\n{code.strip()}\n)"
 
 
 def source_of(definition: Any, where: KeyPath) -> str:
@@ -62,30 +50,6 @@ def source_of(definition: Any, where: KeyPath) -> str:
         raise refusal(where, f"the source of {definition!r} cannot be read ({error}). Define it in a file.") from None
 
 
-def indented(code: str) -> str:
-    """``code`` one level deeper."""
-    return _outside_strings(code, lambda line: f"    {line}" if line.strip() else line)
-
-
-def dedented(code: str) -> str:
-    """``code`` moved left by the indentation of its first line."""
-    margin = code[: len(code) - len(code.lstrip(" \t"))]
-    return _outside_strings(code, lambda line: line.removeprefix(margin)) if margin else code
-
-
-def _outside_strings(code: str, change: Callable[[str], str]) -> str:
-    """Change each line, except those that go on with a string: their leading spaces are part of its value."""
-    lines = io.StringIO(code).readlines()
-    spans = (range(token.start[0], token.end[0]) for token in tokenize.generate_tokens(iter(lines).__next__))
-    continued = {index for span in spans for index in span}
-    return "".join(line if index in continued else change(line) for index, line in enumerate(lines))
-
-
 def names_in(code: str) -> set[str]:
     """Every word that might be a name. Too many only costs a generated name a suffix."""
     return set(re.findall(r"[^\W\d]\w*", code))
-
-
-def packages_imported_by(code: str) -> set[str]:
-    clauses = (clause for match in _IMPORT.findall(code) for clause in "".join(match).split(","))
-    return {clause.split()[0].partition(".")[0] for clause in clauses if clause.strip(". \t")} - {""}

@@ -9,21 +9,25 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from jobs.returnn.handlers import returnn_rule
+from jobs.returnn import staged
 from returnn_runtime.formats.atomic import atomic_path
 from serialization import CodeWrapper, snippets
-from serialization.converter import Unknown, require_storable
+from serialization.converter import EXACT, Mode, Style, Unknown
 from serialization.errors import KeyPath, refusal
-from serialization.hashing import require_hashable
-from serialization.script import Script
+from serialization.portable.forms import Hashed, Searchable
+from serialization.portable.stand_ins import Closure, is_closure
+from serialization.portable.storing import frozen
+from serialization.script import Script, self_contained, settings_of
 from sisyphus import Job, Task
 from sisyphus.delayed_ops import DelayedBase
 from sisyphus.hash import sis_hash_helper
 
-__all__ = ["CodeWrapper", "ReturnnConfig", "ReturnnConfigV2", "WriteReturnnConfigJob"]
+__all__ = ["CodeWrapper", "ReturnnConfig", "ReturnnConfigV2", "WriteReturnnConfigJob", "unparse_python"]
 
 _CONFIG, _POST_CONFIG = KeyPath("config"), KeyPath("post_config")
 _PROLOG, _EPILOG = KeyPath("python_prolog"), KeyPath("python_epilog")
+_DRY = Mode(dry=True)
+_DATASETS = ("train", "dev", "eval", "eval_datasets", "forward_data")
 
 # Settings that decide what a training learns.
 _CHANGES_RESULTS = (
@@ -53,7 +57,7 @@ _CHANGES_RESULTS = (
 _ONLY_SPEED_IN_FORWARD = ("batch_size", "max_seqs")
 
 
-class ReturnnConfig:
+class ReturnnConfig(Searchable):
     """The settings of a training or forward run.
 
     ``config`` is hashed and ``post_config`` is not; both stay open to edits. ``python_prolog`` and ``python_epilog``
@@ -105,9 +109,7 @@ class ReturnnConfig:
         self.check_consistency()
 
     def check_consistency(self) -> None:
-        for key in self.config:
-            if key in self.post_config:
-                raise refusal(_CONFIG.item(key), "this key is also in post_config, or set by the job. Keep only one.")
+        settings_of(self.config, self.post_config)
         if self.config.get("log_verbosity") is not None:
             raise refusal(_CONFIG.item("log_verbosity"), "this must not be hashed. Pass it to the job.")
         if self.staged_network_dict and "network" in self.config:
@@ -115,49 +117,43 @@ class ReturnnConfig:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the file, whole or not at all. Delayed values must be available by now."""
-        text = self._serialize()
-        with atomic_path(path) as partial:
-            partial.write_text(text, encoding="utf-8")
+        folder = os.path.dirname(path)
+        texts = {os.path.join(folder, name): text for name, text in staged.files(self.staged_network_dict).items()}
+        for file, text in (texts | {os.fspath(path): self._serialize()}).items():
+            with atomic_path(file) as partial:
+                partial.write_text(text, encoding="utf-8")
 
     def _serialize(self, unknown: Unknown | None = None) -> str:
-        _require_runnable(self)
-        return f"#!rnn.py\n\n{self._script(unknown=unknown).text()}"
+        self.check_consistency()
+        return f"#!rnn.py\n\n{self_contained(self._script, Mode(unknown=unknown)).text()}"
 
-    def _script(self, *, dry: bool = False, unknown: Unknown | None = None) -> Script:
-        entries = [
-            (key, value, where.item(key))
-            for where, settings in ((_CONFIG, self.config), (_POST_CONFIG, self.post_config))
-            for key, value in settings.items()
-        ]
-        for key, _, where in entries:
-            if not isinstance(key, str):
-                raise refusal(where, "the name of a setting must be a string.")
+    def _script(self, mode: Mode) -> Script:
+        settings = settings_of(self.config, self.post_config)
         if self.sort_config:
-            entries.sort(key=lambda entry: entry[0])
-        script = Script([returnn_rule], dry=dry, unknown=unknown)
+            settings.sort(key=lambda setting: setting.name)
+        style = Style.SORT_DICTS if self.pprint_kwargs.get("sort_dicts", self.sort_config) else EXACT
+        styles = dict.fromkeys(_DATASETS, style | Style.CACHE_FILES)
+        script = Script(mode=mode)
+        script.add_code(staged.LOADER if self.staged_network_dict else None, staged.WHERE)
         script.add_code(self.python_prolog, _PROLOG)
-        script.add_settings(entries, sort_dicts=self.pprint_kwargs.get("sort_dicts", self.sort_config))
+        script.add_settings(setting._replace(style=styles.get(setting.name, style)) for setting in settings)
         script.add_code(self.python_epilog, _EPILOG)
         return script
 
     def _sis_hash(self) -> bytes:
         # Every job hashes its arguments at the recipe's line, which makes this the place to refuse a value.
-        self._script(dry=True)
+        self._script(_DRY).verify()
+        staged.files(self.staged_network_dict, _DRY)
         parts = [
             ("returnn_config", self.config, _CONFIG),
             ("python_prolog_hash", self.python_prolog_hash, _PROLOG),
             ("python_epilog_hash", self.python_epilog_hash, _EPILOG),
         ]
-        for name, code, _ in parts[1:]:
-            require_storable(code, KeyPath(name))
         if self.staged_network_dict:
-            parts.append(("returnn_networks", self.staged_network_dict, KeyPath("staged_network_dict")))
-        try:
-            return sis_hash_helper({name: value for name, value, _ in parts})
-        except Exception:
-            for _, value, where in parts:
-                require_hashable(value, where)
-            raise
+            parts.append(("returnn_networks", self.staged_network_dict, staged.WHERE))
+        for name, value in vars(self).items():
+            frozen(value, KeyPath(name))
+        return sis_hash_helper({name: Hashed(value, where) for name, value, where in parts})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with {', '.join(sorted(map(str, self.config))) or 'no settings'}>"
@@ -171,6 +167,7 @@ class WriteReturnnConfigJob(Job):
 
     def __init__(self, returnn_config: ReturnnConfig) -> None:
         self.returnn_config = editable_copy(returnn_config)
+        self.returnn_config._script(_DRY).require_defined_names()
         self.out_returnn_config_file = self.output_path("returnn.config")
 
     def tasks(self) -> Iterator[Task]:
@@ -189,11 +186,15 @@ def editable_copy(config: Any) -> ReturnnConfig:
         result = ReturnnConfig({})
         vars(result).update({name: getattr(config, name) for name in vars(result)})
     result.config, result.post_config = dict(config.config), dict(config.post_config or {})
-    _require_runnable(result)
+    result.check_consistency()
     return result
 
 
 def warn_of_unhashed_settings(config: ReturnnConfig) -> None:
+    """What a training or forward job asks of its completed config."""
+    if config.staged_network_dict:
+        raise refusal(staged.WHERE, "staged networks need TensorFlow, which is not supported. Use get_model.")
+    config._script(_DRY).require_defined_names(given=["model"])
     harmless = _ONLY_SPEED_IN_FORWARD if config.get("task") == "forward" else ()
     for key in _CHANGES_RESULTS:
         if key in config.post_config and key not in harmless:
@@ -201,14 +202,6 @@ def warn_of_unhashed_settings(config: ReturnnConfig) -> None:
                 "%s changes results but is not hashed, so editing it will not rerun the job. Move it to config.",
                 _POST_CONFIG.item(key),
             )
-
-
-def _require_runnable(config: ReturnnConfig) -> None:
-    config.check_consistency()
-    if config.staged_network_dict:
-        raise refusal(
-            KeyPath("staged_network_dict"), "staged networks need TensorFlow, which is not supported. Use get_model."
-        )
 
 
 def _joined(first: Any, second: Any) -> Any:
@@ -219,14 +212,23 @@ def _joined(first: Any, second: Any) -> Any:
     return f"{first}\n{second}" if isinstance(first, str) and isinstance(second, str) else [first, second]
 
 
-def _full_text(code: Any, where: KeyPath) -> str:
+def _full_text(code: Any, where: KeyPath, *, resolve: bool = False) -> str:
     """What ``hash_full_python_code`` hashes. It must stay i6_core's text, however the file comes to be laid out."""
     if code is None or isinstance(code, str):
         return code or ""
     if isinstance(code, list | tuple | dict):
         parts = code.items() if isinstance(code, dict) else enumerate(code)
-        return "\n".join(_full_text(part, where.item(key)) for key, part in parts)
+        return "\n".join(_full_text(part, where.item(key), resolve=resolve) for key, part in parts)
+    if resolve and isinstance(code, DelayedBase):
+        return _full_text(code.get(), where, resolve=resolve)
+    if isinstance(code, Closure) or (is_closure(code) and not resolve):
+        raise refusal(where, "a closure is hashed with what it captures only without hash_full_python_code.")
     if inspect.isfunction(code) or inspect.isclass(code):
         return snippets.source_of(code, where)
     kind = "a delayed value has no text yet" if isinstance(code, DelayedBase) else "this is not code"
     raise refusal(where, f"hash_full_python_code takes strings, functions and classes, and {kind}.")
+
+
+def unparse_python(code: Any, *, allow_delayed_objects: bool = False, name: str | None = None) -> str:
+    """A prolog or epilog as plain text, with each function's source as it stands in its file."""
+    return _full_text(code, KeyPath(name or "code"), resolve=allow_delayed_objects)

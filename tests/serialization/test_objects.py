@@ -26,6 +26,7 @@ from serialization import (
     SerializationError,
     SerializerObject,
 )
+from serialization.converter import Mode
 from serialization.errors import KeyPath
 from serialization.script import Script
 from sisyphus import tk
@@ -33,7 +34,7 @@ from sisyphus.hash import short_hash
 
 
 def script_of(code, dry=False):
-    script = Script(dry=dry)
+    script = Script(mode=Mode(dry=dry))
     script.add_code(code, KeyPath("python_prolog"))
     return script
 

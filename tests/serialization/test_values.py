@@ -23,18 +23,17 @@ from serialization import (
     PartialImport,
     SerializationError,
 )
-from serialization.errors import KeyPath
-from serialization.layout import WIDTH
-from serialization.script import Script
+from serialization.converter import EXACT, Mode, Style
+from serialization.printing.layout import WIDTH
+from serialization.script import Script, settings_of
 from serialization.tree import Atom
 from sisyphus import tk
 from sisyphus.delayed_ops import DelayedFormat, DelayedFunctionV2
 
 
 def script_of(settings, *, dry=False, sort_dicts=False, rules=()):
-    script = Script(rules, dry=dry)
-    entries = [(name, value, KeyPath("config").item(name)) for name, value in settings.items()]
-    script.add_settings(entries, sort_dicts=sort_dicts)
+    script, style = Script(rules, Mode(dry=dry)), Style.SORT_DICTS if sort_dicts else EXACT
+    script.add_settings(setting._replace(style=style) for setting in settings_of(settings, {}))
     return script
 
 

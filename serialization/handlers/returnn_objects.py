@@ -7,13 +7,11 @@ import re
 from typing import Any
 
 from serialization import tree
-from serialization.converter import Converter, Handler
+from serialization.converter import Converter, Handler, Style
 from serialization.errors import KeyPath, refusal
-from serialization.tree import Atom, Chain, Imported, Node
-from serialization.values import NOT_YET_KNOWN
+from serialization.tree import NOT_YET_KNOWN, Atom, Chain, Imported, Node
 from sisyphus import tk
 
-_DATASET_SETTINGS = ("train", "dev", "eval", "eval_datasets", "forward_data")
 _CACHED_FILE = Imported("returnn.util.file_cache", "CachedFile")
 _DIM = Imported("returnn.tensor", "Dim")
 _DIM_OPERATIONS: dict[str | None, str] = {
@@ -28,38 +26,49 @@ _DIM_OPERATIONS: dict[str | None, str] = {
 }
 
 
-def returnn_rule(cls: type) -> Handler | None:
+def rule(cls: type) -> Handler | None:
     if any(ancestor.__name__ == "PtCheckpoint" for ancestor in cls.__mro__):
         return _checkpoint
+    if cls.__name__ == "Checkpoint" and cls.__module__.endswith("i6_core.returnn.training"):
+        return _tensorflow_checkpoint
     if issubclass(cls, tk.Path):
         return _path
     if cls.__module__.partition(".")[0] in ("returnn", "returnn_runtime"):
-        return {"Dim": _dim, "CachedFile": _cached_file}.get(cls.__name__)
+        return {"Dim": _dim, "CachedFile": _cached_file, "Tensor": _template}.get(cls.__name__)
     return None
 
 
 def _path(path: tk.Path, converter: Converter, where: KeyPath) -> Node:
-    if converter.dry:
+    if converter.mode.dry:
         return NOT_YET_KNOWN
-    name = path.get()
-    if path.cached and _is_in_dataset_dict(where) and not os.path.isdir(name):
+    name = path.get_path()
+    if path.cached and Style.CACHE_FILES in converter.style and not os.path.isdir(name):
         return tree.call(_CACHED_FILE, [tree.quoted(name)])
     return tree.quoted(name)
 
 
-def _is_in_dataset_dict(where: KeyPath) -> bool:
-    """Not so for an attribute, such as the arguments of a function: the user's code expects a string there."""
-    while where.parent and where.parent.parent and not where.is_attribute:
-        where = where.parent
-    return not where.is_attribute and where.step in _DATASET_SETTINGS
+def _tensorflow_checkpoint(checkpoint: Any, converter: Converter, where: KeyPath) -> Node:
+    return NOT_YET_KNOWN if converter.mode.dry else tree.quoted(checkpoint.ckpt_path)
+
+
+def _template(tensor: Any, converter: Converter, where: KeyPath) -> Node:
+    if tensor.raw_tensor is not None:
+        raise refusal(where, "this Tensor holds values. Pass its raw_tensor, or a template.")
+    return converter.expression(
+        tensor,
+        f"_{where.label()}",
+        lambda: tree.call(
+            Imported("returnn.tensor", "Tensor"), keywords=converter.attributes(tensor.get_kwargs(), where)
+        ),
+    )
 
 
 def _checkpoint(checkpoint: Any, converter: Converter, where: KeyPath) -> Node:
-    return converter.convert(checkpoint.path, where.attribute("path"))
+    return converter.argument(checkpoint.path, where.attribute("path"))
 
 
 def _cached_file(file: Any, converter: Converter, where: KeyPath) -> Node:
-    filename = converter.convert(file.filename, where.attribute("filename"))
+    filename = converter.argument(file.filename, where.attribute("filename"))
     return tree.call(_CACHED_FILE, [filename])
 
 
@@ -70,7 +79,7 @@ def _dim(dim: Any, converter: Converter, where: KeyPath) -> Node:
         return Imported("returnn.tensor", "single_step_dim")
     base = dim.get_same_base() if hasattr(dim, "get_same_base") else dim
     label = re.sub(r"\W+", "_", base.name or "unnamed").strip("_").lower()[:40].removesuffix("_dim")
-    node = converter.shared(base, f"{label}_dim", lambda: _dim_definition(base, converter, where))
+    node = converter.expression(base, f"{label}_dim", lambda: _dim_definition(base, converter, where))
     if priority := getattr(dim, "match_priority", 0):
         return tree.call(tree.attribute(node, "copy"), keywords={"match_priority": Atom(repr(priority))})
     return node

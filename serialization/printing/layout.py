@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import sys
 import textwrap
+from collections.abc import Sequence
 
 from serialization.tree import Atom, Chain, Group, Node
 
@@ -19,14 +19,21 @@ def lay_out(node: Node, indent: str = "", taken: int = 0) -> str:
     if line is not None:
         return line
     match node:
-        case Chain([*heads, last]):
-            head = "".join(_on_one_line(part, sys.maxsize) or lay_out(part, indent, taken) for part in heads)
-            return head + lay_out(last, indent, taken + len(head))
+        case Chain(parts):
+            return _chain(parts, indent, taken)
         case Group(opening, items, closing):
             return f"{opening}\n{_item_lines(node, indent + INDENT)}\n{indent}{closing}" if items else opening + closing
         case Atom(text):
             return text
     raise TypeError(f"{node!r} has no name yet")
+
+
+def _chain(parts: Sequence[Node], indent: str, taken: int) -> str:
+    pieces = []
+    for part in parts:
+        pieces.append(piece := lay_out(part, indent, taken))
+        taken = len(piece.rpartition("\n")[2]) + (0 if "\n" in piece else taken)
+    return "".join(pieces)
 
 
 def _item_lines(group: Group, indent: str) -> str:

@@ -1,0 +1,240 @@
+"""Plain data that stands for a value where Sisyphus would refuse it or hash it wrongly.
+
+Everything else is left as it is, so that it keeps Sisyphus's bytes. Each form is a tuple that begins with its kind and
+version. Job ids depend on them: a change needs a new version, and a way for users to keep the old one.
+"""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import logging
+import math
+import pathlib
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from operator import is_
+from types import FunctionType, MethodType, ModuleType, NoneType
+from typing import Any
+
+from serialization.errors import KeyPath, SerializationError, lineage, qualified_name, refusal
+from serialization.portable.stand_ins import Closure, Closures, ModuleName, is_closure
+from serialization.portable.storing import Portable, frozen, reduced
+from sisyphus import Job, tk
+from sisyphus.hash import get_object_state, sis_hash_helper
+from sisyphus.tools import extract_paths
+
+_PLAIN = frozenset({NoneType, bool, int, float, complex, str, bytes})
+_LAST = (3, 0)
+_WHOLE = (bytes, type, enum.Enum, pathlib.PurePath, ModuleType, tk.AbstractPath, Job)
+
+
+def hash_of(value: object, where: KeyPath) -> bytes:
+    """Sisyphus's bytes for `value`, or for its form. The innermost part that has neither is refused by its key path."""
+    try:
+        return sis_hash_helper(_Walk(for_hash=True).form(value, where))
+    except RecursionError:
+        raise refusal(
+            where, "this is nested too deeply to be hashed, or its own hash method leads back to it."
+        ) from None
+    except Exception as error:
+        if type(value) in (dict, list, tuple):
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value):  # type: ignore[arg-type]
+                hash_of(part, where.item(key))
+        if isinstance(error, SerializationError) and str(error).startswith(str(where)):
+            raise
+        raise refusal(where, f"this {qualified_name(type(value))} cannot be hashed: {error}") from None
+
+
+def paths_in(value: object, where: KeyPath) -> set[tk.AbstractPath]:
+    """Also those that Sisyphus would pass over, such as keys."""
+    return extract_paths(_Walk(for_hash=False).form(value, where))
+
+
+def rank(value: object) -> tuple[int, Any]:
+    """An order over mixed keys and set members that does not depend on the hash seed."""
+    if isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
+        return 0, value
+    if isinstance(value, str):
+        return 1, value
+    try:
+        return 2, hash_of(value, KeyPath("a key"))
+    except Exception:  # whoever goes on to use it will say what is wrong
+        return _LAST
+
+
+class Hashed:
+    """Has the bytes of `hash_of(value)` inside a larger value."""
+
+    def __init__(self, value: object, where: KeyPath) -> None:
+        self._encoded = hash_of(value, where)
+
+    def _sis_hash(self) -> bytes:
+        return self._encoded
+
+
+class Searchable(Portable):
+    """An object whose attributes Sisyphus can also search for paths, whatever they hold."""
+
+    def __sis_state__(self) -> dict[str, Any]:
+        walk = _Walk(for_hash=False)
+        return {name: walk.form(value, KeyPath(name)) for name, value in vars(self).items()}
+
+
+class _Walk:
+    def __init__(self, *, for_hash: bool) -> None:
+        self._for_hash = for_hash
+        self._closures = Closures()
+        self._forms: dict[int, tuple[object, Any]] = {}  # holding the value keeps its id unique
+        self._places: dict[int, tuple[object, KeyPath]] = {}  # of open values, and of those that lead to a cycle
+        self._references = 0
+
+    def form(self, value: Any, where: KeyPath) -> Any:
+        """`value` itself, unless something in it needs a form."""
+        if _is_whole(value) or (isinstance(value, FunctionType) and not is_closure(value)):
+            return value
+        if isinstance(value, FunctionType):
+            value = self._closures.of(value, where)
+        if type(value) is tuple:  # which of these are one object is the compiler's choice, so it must not count
+            return self._sequence(value, where)
+        if (key := id(value)) in self._forms:
+            return self._forms[key][1]
+        if key in self._places:
+            self._references += 1
+            return "same as 1", self._places[key][1].steps()
+        self._places[key], references = (value, where), self._references
+        result = self._describe(value, where)
+        if references == self._references:
+            self._forms[key] = value, result
+        return result
+
+    def _describe(self, value: Any, where: KeyPath) -> Any:
+        if type(value) is list:
+            return self._sequence(value, where)
+        if type(value) in (set, frozenset):
+            return self._set(value, where)
+        if isinstance(value, dict):
+            return self._mapping(value, where)
+        if isinstance(value, Closure):
+            return self._closure(value, where)
+        if isinstance(value, ModuleName):
+            return ModuleType(value._name)
+        if isinstance(value, logging.Logger):  # its state leads to all other loggers
+            return "logger 1", value.name
+        if isinstance(value, MethodType):
+            owner = self.form(value.__self__, where.attribute("__self__"))
+            return value if owner is value.__self__ else ("method 1", owner, value.__name__)
+        if isinstance(value, Searchable):
+            return value
+        if hasattr(value, "_sis_hash") and self._for_hash:
+            return frozen(value, where)  # its own method decides what counts, and meets closures that hash rightly
+        return self._array(value, where) or self._object(value, where)
+
+    def _sequence(self, value: list[Any] | tuple[Any, ...], where: KeyPath) -> Any:
+        forms = [item if _is_whole(item) else self.form(item, where.item(n)) for n, item in enumerate(value)]
+        return value if all(map(is_, forms, value)) else type(value)(forms)
+
+    def _set(self, value: Iterable[Any], where: KeyPath) -> Any:
+        members, references = list(value), self._references
+        forms = [self.form(member, where) for member in members]
+        if all(map(is_, forms, members)):
+            return value
+        if references != self._references and len(members) > 1:
+            raise refusal(where, "members of this set lead back to each other, in no fixed order. Use a list.")
+        return "set 1", type(value).__name__, self._unordered(forms)
+
+    def _unordered(self, forms: Iterable[Any]) -> list[Any]:
+        return sorted(forms, key=sis_hash_helper) if self._for_hash else list(forms)
+
+    def _mapping(self, value: Mapping[Any, Any], where: KeyPath) -> Any:
+        # Sorted, so that a cycle is entered at the same place whatever the order of the dict.
+        keys = sorted(value, key=lambda key: rank(key) if _is_whole(key) else _LAST)
+        key_forms = [self.form(key, where) for key in keys]
+        forms = [self.form(value[key], where.item(key)) for key in keys]
+        extra = {} if type(value) is dict else _dict_attributes(value)
+        extra_forms = self._attributes(extra, where)
+        needs_pairs = not all(map(is_, key_forms, keys)) or extra_forms is not extra
+        if not self._for_hash:  # Sisyphus looks at neither keys nor attributes, nor below a key such as "_sis_x"
+            needs_pairs |= bool(extra) or any(type(key) not in _PLAIN or str(key)[:5] == "_sis_" for key in keys)
+        if not needs_pairs and all(form is value[key] for key, form in zip(keys, forms, strict=True)):
+            return value
+        if not needs_pairs and type(value) is dict:
+            return dict(zip(keys, forms, strict=True))
+        return "mapping 1", type(value).__qualname__, self._unordered(zip(key_forms, forms, strict=True)), extra_forms
+
+    def _closure(self, closure: Closure, where: KeyPath) -> Any:
+        state = closure.__sis_state__()
+        parts = [self._named(state[part], where.variable) for part in ("values", "defaults", "attributes")]
+        return "function 1", state["code"], *parts
+
+    def _array(self, value: Any, where: KeyPath) -> Any:
+        kinds = lineage(type(value))
+        if "torch.Tensor" in kinds:
+            return (
+                "tensor 1",
+                type(value).__name__,
+                str(value.dtype),
+                tuple(value.shape),
+                *_tensor_content(value, where),
+            )
+        if type(value).__module__ == "numpy" and "numpy.ndarray" in kinds:
+            dtype = value.dtype.newbyteorder("<")
+            content = self.form(value.tolist(), where) if dtype.hasobject else _digest(value.astype(dtype).tobytes())
+            return "array 1", str(dtype.descr), value.shape, content
+        if "numpy.generic" in kinds and not hasattr(value, "__getnewargs__"):
+            return "scalar 1", self._array(sys.modules["numpy"].asarray(value), where)
+        if "numpy.dtype" in kinds and value.kind in "VMm":  # Sisyphus sees neither fields nor units
+            return "dtype 1", str(value.descr)
+        return None
+
+    def _object(self, value: Any, where: KeyPath) -> Any:
+        try:
+            state = get_object_state(value)
+        except (AssertionError, TypeError):
+            return self._pickled(reduced(value, where), value, where)
+        if (state is None or (type(state) is dict and not state)) and not hasattr(value, "__sis_state__"):
+            recipe = reduced(value, where)
+            if not isinstance(recipe, str) and recipe.has_content(type(value)):
+                return self._pickled(recipe, value, where)
+        is_attributes = type(state) is dict and all(type(name) is str for name in state)
+        try:
+            form = self._attributes(state, where) if is_attributes else self.form(state, where)
+        except SerializationError:
+            if type(value).__reduce__ is object.__reduce__:
+                raise
+            return self._pickled(reduced(value, where), value, where)  # which may leave out a lock or a file
+        return value if form is state else ("object 1", type(value).__qualname__, form)
+
+    def _pickled(self, recipe: Any, value: object, where: KeyPath) -> Any:
+        """The function that rebuilds it is left out: its name is a library's own business."""
+        content = recipe if isinstance(recipe, str) else self.form(recipe.content(), where)
+        return "native 1", qualified_name(type(value)), content
+
+    def _attributes(self, values: dict[str, Any], where: KeyPath) -> dict[str, Any]:
+        return self._named(values, where.attribute)
+
+    def _named(self, values: dict[str, Any], place: Callable[[str], KeyPath]) -> dict[str, Any]:
+        forms = {name: self.form(values[name], place(name)) for name in sorted(values)}
+        return values if all(forms[name] is values[name] for name in values) else forms
+
+
+def _is_whole(value: object) -> bool:
+    return type(value) in _PLAIN or isinstance(value, _WHOLE)
+
+
+def _dict_attributes(value: Any) -> dict[str, Any]:
+    own = getattr(value, "__dict__", value)
+    found = {} if own is value else dict(own)
+    return found | {"default_factory": value.default_factory} if isinstance(value, defaultdict) else found
+
+
+def _tensor_content(tensor: Any, where: KeyPath) -> tuple[bool, str]:
+    if tensor.is_meta or str(tensor.layout) != "torch.strided" or tensor.is_quantized:
+        raise refusal(where, "only a dense tensor that holds its values can stand in a config.")
+    flat = tensor.detach().cpu().resolve_conj().reshape(-1).contiguous()
+    return tensor.requires_grad, _digest(flat.view(sys.modules["torch"].uint8).numpy().tobytes() if len(flat) else b"")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""Reads, compares and edits Python source. Nothing here knows of configs."""
