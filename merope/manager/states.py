@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 from dataclasses import dataclass
 
 from merope.job import Job
@@ -85,12 +86,22 @@ def _state_at_rest(unit: Unit, files: TaskFiles, settings: Settings) -> State:
         return State.RUNNABLE
     if not unit.task.resumeable():
         return State.NOT_RESUMABLE
-    now = unit.job.completed_fraction() or 0
     attempts = {entry.get("attempt", -line): entry for line, entry in enumerate(submissions(files), 1)}
-    fruitless = sum((entry.get("completed_fraction") or 0) >= now for entry in attempts.values())
+    fractions = [entry.get("completed_fraction") or 0 for entry in attempts.values()]
+    fruitless = _fruitless(fractions, now=unit.job.completed_fraction() or 0)
     if fruitless > settings.MAX_SUBMIT_RETRIES + files.earlier_failures():
         return State.RETRIES_USED_UP
     return State.RESUMABLE
+
+
+def _fruitless(fractions: list[float], now: float) -> int:
+    """The attempts since the progress last grew, or those that began where it is now, if it goes round in circles.
+
+    That earlier ones began further on says nothing: the fraction drops when a recipe asks for more.
+    """
+    steps = list(itertools.pairwise([*fractions, now]))
+    stalled = list(itertools.takewhile(lambda step: step[0] >= step[1], reversed(steps)))
+    return max(len(stalled), fractions.count(now))
 
 
 def requests_after_history(unit: Unit, request: Requirements, settings: Settings) -> list[Requirements]:
