@@ -38,13 +38,18 @@ class Sources:
         try:
             if (path := _file_of(module)) is None:
                 return None
-            status = os.stat(path)
-            stamp = (status.st_mtime_ns, status.st_size)
-            if path not in self._files or self._files[path][0] != stamp:
-                self._files[path] = (stamp, _File(path))
-            return Source(path, self._files[path][1].fingerprint(name))
+            if home := self._read(path).imported_from(name):  # a job that has moved keeps its old module in its id
+                path = _file_of(home) or path
+            return Source(path, self._read(path).fingerprint(name))
         except (OSError, SyntaxError, ValueError, ImportError, tokenize.TokenError):
             return None  # as in the middle of an edit, which is no reason to fail a job
+
+    def _read(self, path: str) -> _File:
+        status = os.stat(path)
+        stamp = (status.st_mtime_ns, status.st_size)
+        if path not in self._files or self._files[path][0] != stamp:
+            self._files[path] = (stamp, _File(path))
+        return self._files[path][1]
 
 
 class _File:
@@ -53,6 +58,15 @@ class _File:
             self._lines = file.readlines()
         self._tree = ast.parse("".join(self._lines))
         self._fingerprints: dict[str, str] = {}
+
+    def imported_from(self, name: str) -> str | None:
+        """The module that the file takes `name` from, unless it defines that itself."""
+        for node in reversed(self._tree.body):
+            if isinstance(node, _DEFINITIONS) and node.name == name:
+                break
+            if isinstance(node, ast.ImportFrom) and any(each.name == name and not each.asname for each in node.names):
+                return None if node.level else node.module
+        return None
 
     def fingerprint(self, name: str) -> str:
         if name not in self._fingerprints:
