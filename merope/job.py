@@ -64,6 +64,18 @@ class Job(JobBase, metaclass=JobSingleton):
         """
         return ()
 
+    def outdated_because(self) -> str | None:
+        """How the finished job's results fall short of its unhashed arguments, if they do. Asked in every run."""
+        return None
+
+    def files_to_resume_from(self) -> Mapping[str, str]:
+        """What the job takes along when its directory is set aside: each file's new name, with its present one.
+
+        Names start at the job's directory, and absent files are skipped. An output that keeps its name must never be
+        written again: it becomes a hard link, and what other jobs have made from it stays valid.
+        """
+        return {}
+
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
         """The last part of the job id. Override it to leave out arguments that do not change the result."""
@@ -182,6 +194,16 @@ class Job(JobBase, metaclass=JobSingleton):
 
 
 _DEFAULT_HASH = vars(Job)["hash"].__func__
+
+
+def can_be_outdated(job: Job) -> bool:
+    """For all other jobs, nobody has to look whether they are finished."""
+    return type(job).outdated_because is not Job.outdated_because
+
+
+def lasting_files(job: Job) -> set[str]:
+    """Those that stay as they are when an outdated job goes on."""
+    return {new for new, old in job.files_to_resume_from().items() if new == old}
 
 
 def label(job: Job) -> str:

@@ -6,6 +6,8 @@ import argparse
 import functools
 from collections.abc import Sequence
 
+_JOB_HELP = "an alias, a job id, a unique part of one, or a path"
+
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser().parse_args(argv)
@@ -27,10 +29,11 @@ def parser() -> argparse.ArgumentParser:
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
         ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
         ("retry", [], _retry, "let failed jobs run again, keeping their files"),
+        ("continue", [], _continue, "reopen a finished job that the recipe now asks more of, such as more epochs"),
         ("worker", [], _worker, "run one task of a job in this process; engines call this"),
     ):
         command = commands.add_parser(name, aliases=aliases, help=summary, description=summary)
-        command.set_defaults(command=name)
+        command.set_defaults(command=name)  # the module that runs it
         add_flags(command)
     return top
 
@@ -85,8 +88,15 @@ def _shortcut(command: argparse.ArgumentParser) -> None:
 
 
 def _retry(command: argparse.ArgumentParser) -> None:
-    command.add_argument("jobs", nargs="+", metavar="JOB", help="an alias, a job id, a unique part of one, or a path")
+    command.add_argument("jobs", nargs="+", metavar="JOB", help=_JOB_HELP)
     command.add_argument("--fresh", action="store_true", help="set the job's directory aside and start from nothing")
+
+
+def _continue(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(command="continue_")
+    command.add_argument("job", metavar="JOB", help=_JOB_HELP)
+    _configs(command)
+    command.add_argument("-y", "--yes", action="store_true", help="set the stale jobs aside without asking")
 
 
 def _worker(command: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import logging
 from merope.cli import session
 from merope.errors import SetupError
 from merope.graph import graph
-from merope.job import Job, label
+from merope.job import Job, can_be_outdated, label
 from merope.manager.links import Links
 from merope.manager.loop import Options
 from merope.manager.publisher import update_links
@@ -48,6 +48,9 @@ def _jobs_in(state: State) -> list[Job]:
 
 def _show(*, verbose: bool) -> None:
     print(summary.overview(graph.get_jobs_by_status(skip_finished=not verbose), verbose=verbose))
+    for job in graph.jobs(update_graph=False):
+        if can_be_outdated(job) and job._sis_finished() and (reason := job.outdated_because()):
+            print(printable(f"outdated: {label(job)}: {reason}"))
 
 
 def _clear(state: State, is_ordered: bool, *, may_ask: bool) -> None:
@@ -55,7 +58,8 @@ def _clear(state: State, is_ordered: bool, *, may_ask: bool) -> None:
     if jobs and (is_ordered or agrees(f"Set {counted(len(jobs), 'job')} in the state {state} aside, to run anew?")):
         for job in jobs:
             try:
-                print(printable(f"The files of {label(job)} are now in {start_afresh(job._sis_directory())}."))
+                old = start_afresh(job._sis_directory(), job.files_to_resume_from())
+                print(printable(f"The files of {label(job)} are now in {old}."))
             except SetupError as error:  # another part of its array still runs
                 log.warning("%s", error)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from merope.job import Job
 from merope.paths import AbstractPath, in_order
@@ -16,10 +16,11 @@ Waiter = Job | Target
 class Frontier:
     """Hands out each unfinished job and each target as soon as all that it needs is there."""
 
-    def __init__(self, *, files_must_exist: bool) -> None:
+    def __init__(self, *, files_must_exist: bool, is_withheld: Callable[[AbstractPath], bool]) -> None:
         self.jobs: dict[Job, int] = {}  # those that were unfinished when first needed, with their number of inputs
         self.errors: dict[AbstractPath, Exception] = {}  # from the last test of a path's availability
         self._files_must_exist = files_must_exist
+        self._is_withheld = is_withheld
         self._unexplored: deque[Job] = deque()
         self._ready: deque[Waiter] = deque()
         self._missing: Counter[Waiter] = Counter()
@@ -79,7 +80,8 @@ class Frontier:
         """Look again for the paths that no unfinished job is going to write, and give those that are still missing."""
         for creator in list(self._settled):
             self.recheck(creator)
-        return {path: waiters for creator in self._settled for path, waiters in self._awaited[creator].items()}
+        missing = {path: waiters for creator in self._settled for path, waiters in self._awaited[creator].items()}
+        return {path: waiters for path, waiters in missing.items() if not self._is_withheld(path)}
 
     def _note_if_settled(self, creator: Job | None) -> None:
         if creator is None or creator._sis_is_finished:
@@ -91,7 +93,7 @@ class Frontier:
         if self.errors:
             self.errors.pop(path, None)
         try:
-            return path.available() and not self._is_absent(path)
+            return path.available() and not self._is_absent(path) and not self._is_withheld(path)
         except Exception as error:  # a recipe's own test may trip over a file that is being written
             self.errors[path] = error
             return False

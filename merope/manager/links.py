@@ -52,9 +52,14 @@ class Links:
             link = self._make_room(self._settings.OUTPUT_DIR, name)
             if _leads_to(link, self._file_of(output.path)) and output.path.available():
                 self._in_place.add(name)
-            elif target := files.target_of(link):
-                self._note(f"Outdated output: {self._shown(name)} (was -> {target})")
-                files.remove(link)
+            else:
+                self._unlink(name, link)
+
+    def withdraw(self, output: Output) -> None:
+        """Take away the links of an expected output, although its file is there."""
+        for name in output.link_names():
+            if self._outputs[name] == output.path:
+                self._unlink(name, self._make_room(self._settings.OUTPUT_DIR, name))
 
     def publish(self, output: Output) -> list[str]:
         """Link the output, and return its names."""
@@ -78,6 +83,11 @@ class Links:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             files.replace(path, text)
         return self._shown(report.name)
+
+    def _unlink(self, name: str, link: str) -> None:
+        if target := files.target_of(link):
+            self._note(f"Outdated output: {self._shown(name)} (was -> {target})")
+            files.remove(link)
 
     def _place_of(self, job: Job) -> str:
         return f"{self._work}/{job._sis_directory_name()}"

@@ -21,6 +21,7 @@ from merope.manager.publisher import Publisher
 from merope.manager.reach import Reach
 from merope.manager.recorder import Recorder
 from merope.manager.rhythm import Rhythm
+from merope.manager.staleness import Staleness
 from merope.manager.steps import Steps
 from merope.paths import AbstractPath
 from merope.targets import Target
@@ -60,7 +61,10 @@ class Manager:
         self._patience = Patience(settings, observer)
         self._recorder = Recorder(settings, self._reach)
         self._cleaner = Cleaner(settings, self._reach, enabled=self._is_whole and settings.JOB_AUTO_CLEANUP)
-        self._frontier = Frontier(files_must_exist=settings.TASK_INPUTS_MUST_BE_AVAILABLE)
+        self._staleness = Staleness(self._problems, workspace.configs)
+        self._frontier = Frontier(
+            files_must_exist=settings.TASK_INPUTS_MUST_BE_AVAILABLE, is_withheld=self._staleness.withholds
+        )
         self._dispatcher = Dispatcher(
             options.engine or workspace.engine, settings, {**workspace.changed_settings(), **options.environment}
         )
@@ -178,7 +182,9 @@ class Manager:
 
     def _expect(self, target: Target) -> None:
         self._publisher.expect(target)
-        self._wait(target, target.needs())
+        self._wait(target, needs := target.needs())
+        if any(map(self._staleness.withholds, needs)):
+            self._publisher.withhold(target)
 
     def _wait(self, waiter: Waiter, paths: Iterable[AbstractPath]) -> None:
         for job in self._reach.extend(waiter, paths):
@@ -186,6 +192,7 @@ class Manager:
                 self._problems.guard(job, self._links.add_aliases, job)
             if job._sis_update_possible() and job._sis_finished():
                 _update_finished(job)
+            self._staleness.examine(job)
         self._frontier.wait(waiter, paths)
 
     def _begin(self, job: Job) -> None:
@@ -203,6 +210,7 @@ class Manager:
         self._jobs_done += 1
         self._problems.withdraw(job)
         self._observer.finished(job)
+        self._staleness.examine(job)
         self._frontier.recheck(job)
         self._cleaner.finished(job)
         if self._settings.TEAM_SHARE_DIR:

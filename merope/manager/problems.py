@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import signal
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from merope.errors import SetupError, summarize, user_traceback
@@ -88,6 +88,15 @@ def raised(subject: str, error: BaseException) -> Problem:
 def held(job: Job) -> Problem:
     holder = "the call of hold() in the recipe" if job._sis_hold_job else f"the file {job._sis_directory() / 'hold'}"
     return Problem(subject=label(job), cause="The job is on hold.", advice=f"Remove {holder} to run it.")
+
+
+def outdated(job: Job, reason: str, configs: Sequence[str]) -> Problem:
+    command = shlex.join(["merope", "continue", label(job), *configs])
+    return Problem(
+        subject=label(job),
+        cause=reason,
+        advice=f"Take the change back, or list the jobs that it makes stale and go ahead: {command}",
+    )
 
 
 def declined(job: Job) -> Problem:

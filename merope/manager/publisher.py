@@ -19,6 +19,7 @@ class Publisher:
         self.pending: set[Target] = set()
         self._links = links
         self._next_draft: dict[Report, float] = {}
+        self._withheld: set[Target] = set()
 
     def expect(self, target: Target) -> None:
         self.pending.add(target)
@@ -26,6 +27,12 @@ class Publisher:
             self._links.expect(target)
         elif isinstance(target, Report):
             self._next_draft[target] = 0
+
+    def withhold(self, target: Target) -> None:
+        """What it needs is stale, and must not pass for the result."""
+        self._withheld.add(target)
+        if isinstance(target, Output):
+            self._links.withdraw(target)
 
     def deliver(self, target: Target) -> None:
         """All that the target needs is there."""
@@ -55,8 +62,9 @@ class Publisher:
     def draft(self, report: Report) -> None:
         self._next_draft[report] = time.monotonic() + report.update_frequency
         text = "This report is not ready: some of its values are still missing.\n"
-        with contextlib.suppress(Exception):  # it need not cope with missing values
-            text = report.render()
+        if report not in self._withheld:
+            with contextlib.suppress(Exception):  # it need not cope with missing values
+                text = report.render()
         self._links.write(report, text)
 
 

@@ -59,6 +59,7 @@ class Steps:
         self._parked: dict[Job | Unit, _Parked] = {}
         self._lately_active: dict[Job, None] = {}
         self._clearings: dict[Job, int] = {}
+        self._repeated: set[Job] = set()
         self._strangers: set[Unit] = set()  # announced as run by Sisyphus
 
     @property
@@ -212,7 +213,7 @@ class Steps:
         may_clear = self.settings.CLEAR_ERROR and clearings < self.settings.MAX_SUBMIT_RETRIES
         if may_clear and state is State.ERROR and self._underway[job].open_units <= self._parked.keys():
             self._clearings[job] = clearings + 1
-            start_afresh(job._sis_directory())
+            start_afresh(job._sis_directory(), job.files_to_resume_from())
             self.begin(job)
 
     def _finish(self, job: Job) -> None:
@@ -223,6 +224,9 @@ class Steps:
             if not all(task.finished() for task in tasks):
                 self.begin(job)  # someone has removed a marker since
                 return
+            if job not in self._repeated and job.outdated_because():
+                self._repeat(job, tasks)
+                return
             if absent := [path.get_path() for path in self.frontier.absent_outputs(job)]:
                 self._lack(job, tasks, absent)
                 return
@@ -232,6 +236,14 @@ class Steps:
                 self.problems.guard(job, self.settings.on_job_finished, job)
         self._abandon(job)
         self.on_finished(job)
+
+    def _repeat(self, job: Job, tasks: list[Task]) -> None:
+        """Its tasks ran as an earlier recipe had it. Nothing has its final results yet, so it can simply go on."""
+        self._repeated.add(job)  # once, as another manager may want the opposite
+        for task in reversed(tasks):
+            for unit in units_of(job, task):
+                unit.files.forget_attempts()
+        self.begin(job)
 
     def _lack(self, job: Job, tasks: list[Task], absent: list[str]) -> None:
         if self.patience.lasts(job, absent[0]):

@@ -19,7 +19,7 @@ def find_job(settings: Settings, name: str) -> JobDirectory:
         for inside in (os.path.relpath(place, work), os.path.relpath(os.path.realpath(place), os.path.realpath(work))):
             if not inside.startswith("..") and is_job(place):
                 return JobDirectory(work, inside)
-    names = list(_job_names(work))
+    names = list(job_names(work))
     linked = {os.path.realpath(place) for place in places}
     found = [job for job in names if name in job or os.path.realpath(os.path.join(work, job)) in linked]
     if len(found) == 1:
@@ -33,7 +33,7 @@ def is_job(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", "finished.tar.gz"))
 
 
-def _job_names(work: str) -> Iterator[str]:
+def job_names(work: str) -> Iterator[str]:
     for folder, children, _ in os.walk(work, followlinks=True):
         # Folders with a dot are jobs; those above them are named after modules.
         jobs = [child for child in children if "." in child]

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 
 from merope import files
 from merope.errors import SetupError
-from merope.workdir.layout import ARCHIVE
+from merope.workdir.layout import ARCHIVE, JobDirectory
+from merope.workdir.successor import install_successor
 
 if TYPE_CHECKING:
     from merope.job import Job
 
 _LONGEST_FILE_NAME = 255
+_INPUT = "INPUT: "
 
 
 def set_up(job: Job) -> None:
@@ -24,6 +26,7 @@ def set_up(job: Job) -> None:
     saved = gzip.compress(_pickled(job), compresslevel=1)
     if os.path.islink(directory.path) and not os.path.exists(directory.path):
         files.remove(directory.path)  # an imported job whose original is gone
+    install_successor(directory)  # if a kill came just after the old directory was set aside
     for folder in ("output", "work", "input", "engine"):
         os.makedirs(directory / folder, exist_ok=True)
     for output in job._sis_output_dirs:
@@ -46,6 +49,15 @@ def load_job(place: str) -> Job:
         raise SetupError(f"There is no saved job at {place}. Name a job's directory.")
     job: Job = pickle.loads(gzip.decompress(_saved_bytes(place)))
     return job
+
+
+def noted_inputs(job: JobDirectory) -> list[str]:
+    """The files that the job was given when it ran, under either manager. The clean-up spares this list."""
+    try:
+        with open(job / "info", encoding="utf-8", errors="replace") as file:
+            return [line.removeprefix(_INPUT).rstrip("\n") for line in file if line.startswith(_INPUT)]
+    except FileNotFoundError:
+        return []
 
 
 def _saved_bytes(place: str) -> bytes:
@@ -73,7 +85,7 @@ def _pickled(job: Job) -> bytes:
 
 def _info(job: Job) -> Iterator[str]:
     yield from (f"TAG: {tag}" for tag in sorted(job._sis_tags))
-    yield from sorted(f"INPUT: {path.get_path()}" for path in job._sis_inputs)
+    yield from sorted(f"{_INPUT}{path.get_path()}" for path in job._sis_inputs)
     for name, value in sorted(job._sis_kwargs.items()):
         try:
             yield f"PARAMETER: {name}: {value}"

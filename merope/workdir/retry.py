@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from merope import files
 from merope.errors import SetupError
 from merope.workdir.attempts import Attempt, running_as
 from merope.workdir.layout import JobDirectory
 from merope.workdir.leftovers import end_leftovers
+from merope.workdir.successor import install_successor, prepare_successor
 
 
 def clear_failure(job: JobDirectory) -> None:
@@ -16,19 +19,22 @@ def clear_failure(job: JobDirectory) -> None:
     lacking = {task.name for task in tasks if task.lacks_outputs()}
     stopped = [task for task in tasks if (task.name in lacking or not task.is_finished()) and not running_as(task)]
     if job.is_finished() or not stopped:
-        _require_idle(job)
+        require_idle(job)
         raise SetupError(f"{job.name} has no failed task. To run it anew, add --fresh.")
     for task in stopped:
         task.forget_attempts()
 
 
-def start_afresh(job: JobDirectory) -> str:
-    """Set the job's directory aside, and return its new name."""
-    _require_idle(job)
+def start_afresh(job: JobDirectory, carried: Mapping[str, str] | None = None) -> str:
+    """Set the job's directory aside, and return its new name. `carried` is as `Job.files_to_resume_from` gives it."""
+    require_idle(job)
     for task in job.started_tasks():
         if not task.is_finished():
             end_leftovers(Attempt.latest(task))  # they would go on writing, into the new directory
-    return files.set_aside(job.path, lambda number: f"{job.path}.cleared.{number:04}")
+    prepare_successor(job, carried or {})
+    old = files.set_aside(job.path, lambda number: f"{job.path}.cleared.{number:04}")
+    install_successor(job)
+    return old
 
 
 def delete(job: JobDirectory) -> None:
@@ -37,7 +43,7 @@ def delete(job: JobDirectory) -> None:
     files.remove_tree(start_afresh(job))
 
 
-def _require_idle(job: JobDirectory) -> None:
+def require_idle(job: JobDirectory) -> None:
     for task in job.started_tasks():
         if worker := running_as(task):
             raise SetupError(f"{job.name} is running, as {worker}. Wait for it to end.")
