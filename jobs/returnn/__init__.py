@@ -1,12 +1,19 @@
 """Jobs that configure and run the training runtime, as in ``i6_core.returnn``."""
 
 from jobs.returnn.config import CodeWrapper, ReturnnConfig, ReturnnConfigV2, WriteReturnnConfigJob
-from jobs.returnn.forward import ReturnnForwardJobV2
+from jobs.returnn.forward import ReturnnForwardJob, ReturnnForwardJobV2
 from jobs.returnn.plot import PlotScoresJob
 from jobs.returnn.process import ReturnnError
-from jobs.returnn.training import GetBestEpochJob, GetBestPtCheckpointJob, PtCheckpoint, ReturnnTrainingJob
+from jobs.returnn.training import (
+    AverageTorchCheckpointsJob,
+    GetBestEpochJob,
+    GetBestPtCheckpointJob,
+    PtCheckpoint,
+    ReturnnTrainingJob,
+)
 
 __all__ = [
+    "AverageTorchCheckpointsJob",
     "CodeWrapper",
     "GetBestEpochJob",
     "GetBestPtCheckpointJob",
@@ -15,6 +22,7 @@ __all__ = [
     "ReturnnConfig",
     "ReturnnConfigV2",
     "ReturnnError",
+    "ReturnnForwardJob",
     "ReturnnForwardJobV2",
     "ReturnnTrainingJob",
     "WriteReturnnConfigJob",

@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import os
+import shutil
+from collections.abc import Collection
 from typing import NamedTuple
 
-from returnn_runtime.formats.learning_rates import read_learning_rates
+from returnn_runtime.formats.atomic import atomic_path
+from returnn_runtime.formats.learning_rates import read_learning_rates, write_learning_rates
 
 
 class Progress(NamedTuple):
@@ -26,17 +29,35 @@ def read_curves(path: str) -> dict[str, dict[int, float]]:
     return dict(sorted(curves.items()))
 
 
-def ranked_epoch(path: str, key: str, index: int) -> int:
-    """The epoch at ``index`` when sorted by score, lowest first and ties to the earlier. NaN has no rank."""
+def last_epoch(path: str) -> int | None:
+    """The last that has a score. None also if the file cannot be read."""
+    try:
+        return max((epoch for epoch, data in read_learning_rates(path).items() if data.scores), default=None)
+    except (OSError, ValueError):
+        return None
+
+
+def copy_up_to(epoch: int, source: str, target: str) -> None:
+    """Leave out the scores of later epochs, which a training has if `num_epochs` was lowered."""
+    if (last_epoch(source) or 0) > epoch:
+        write_learning_rates(target, {n: data for n, data in read_learning_rates(source).items() if n <= epoch})
+    else:
+        with atomic_path(target) as partial:
+            shutil.copyfile(source, partial)
+
+
+def ranked_epoch(path: str, key: str, index: int, preferred: Collection[int] = ()) -> int:
+    """The epoch at ``index`` when sorted by score, lowest first, ties to the preferred and earlier. NaN has no rank."""
     curves = read_curves(path)
     if key not in curves:
         raise KeyError(f"{path} has no score {key}. Choose one of: {', '.join(curves) or '(it has none)'}.")
-    ranking = sorted((score, epoch) for epoch, score in curves[key].items() if not math.isnan(score))
+    scored = {epoch: score for epoch, score in curves[key].items() if not math.isnan(score)}
+    ranking = sorted(scored, key=lambda epoch: (scored[epoch], epoch not in preferred, epoch))
     if not ranking:
         raise ValueError(f"{key} is NaN in every epoch of {path}: the training diverged, so no epoch is best.")
     if not -len(ranking) <= index < len(ranking):
         raise IndexError(f"index={index} is out of range: {len(ranking)} epochs of {path} have a score {key}.")
-    return ranking[index][1]
+    return ranking[index]
 
 
 def progress(path: str, preferred_key: str | None) -> Progress | None:

@@ -1,46 +1,36 @@
-"""The training job, and the jobs that choose among its checkpoints."""
+"""The training job. As in i6_core, this module also offers the checkpoint class and the jobs that use checkpoints."""
 
 from __future__ import annotations
 
+import logging
 import os
-import shutil
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jobs.returnn import launch, scores
+from jobs.returnn import launch, scores, training_config
+from jobs.returnn.checkpoint import PtCheckpoint, link_or_copy
 from jobs.returnn.config import ReturnnConfig, editable_copy, warn_of_unhashed_settings
+from jobs.returnn.config_file import write_config
+from jobs.returnn.continuation import TrainingDirectory
+from jobs.returnn.distribution import Distribution
+from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of, name_epochs
 from jobs.returnn.launch import Command, Location
 from jobs.returnn.process import ReturnnError, run_runtime
-from returnn_runtime.formats.atomic import atomic_path
+from jobs.returnn.selection import AverageTorchCheckpointsJob, GetBestEpochJob, GetBestPtCheckpointJob
+from jobs.returnn.training_config import CLEANUP
 from returnn_runtime.formats.learning_rates import read_learning_rates
-from serialization.errors import KeyPath, refusal
 from sisyphus import Job, Task, gs, tk
 
-__all__ = ["GetBestEpochJob", "GetBestPtCheckpointJob", "PtCheckpoint", "ReturnnTrainingJob"]
+__all__ = [
+    "AverageTorchCheckpointsJob",
+    "GetBestEpochJob",
+    "GetBestPtCheckpointJob",
+    "PtCheckpoint",
+    "ReturnnTrainingJob",
+]
 
-_JOB_ARGUMENTS = ("device", "keep_epochs", "log_verbosity", "num_epochs", "save_interval")
-
-
-class PtCheckpoint:
-    """A ``.pt`` file. It hashes as its path, and is written into a config as its file name."""
-
-    def __init__(self, path: tk.Path) -> None:
-        self.path = path
-
-    def exists(self) -> bool:
-        return os.path.exists(self)
-
-    def _sis_hash(self) -> bytes:
-        return self.path._sis_hash()
-
-    def __fspath__(self) -> str:
-        return self.path.get_path()
-
-    def __str__(self) -> str:
-        return os.fspath(self)
-
-    def __repr__(self) -> str:
-        return repr(os.fspath(self))
+log = logging.getLogger(__name__)
 
 
 class ReturnnTrainingJob(Job):
@@ -51,6 +41,15 @@ class ReturnnTrainingJob(Job):
     ``keep_epochs`` turns on the cleanup of old checkpoints, spares these, and limits ``out_checkpoints`` to them.
     ``device=None`` is the GPU where the engine has one. Time is in hours, memory in GB.
     """
+
+    # What other jobs need, and the cleanup of old checkpoints has to spare
+    _needed_epochs: frozenset[int] = frozenset()
+    _needed_ranks: frozenset[int] = frozenset()
+
+    # For recipes and subclasses that were written for i6_core
+    out_models = None
+    _relink = staticmethod(link_or_copy)
+    check_blacklisted_parameters = staticmethod(training_config.refuse_job_arguments)
 
     def __init__(
         self,
@@ -76,23 +75,23 @@ class ReturnnTrainingJob(Job):
         self.distributed_launch_cmd = distributed_launch_cmd
         self.horovod_num_processes = horovod_num_processes
         self.multi_node_slots = multi_node_slots
-        self._check_distribution()
+        distribution = Distribution(distributed_launch_cmd, horovod_num_processes, multi_node_slots)
+        distribution.check(self.returnn_root)
         self.returnn_config = self.create_returnn_config(
             returnn_config, log_verbosity, device, num_epochs, save_interval, keep_epochs, horovod_num_processes
         )
         warn_of_unhashed_settings(self.returnn_config)
 
-        saved = [*range(save_interval, num_epochs, save_interval), num_epochs]
         self.num_epochs = num_epochs
+        self._named_epochs = None if keep_epochs is None else set(keep_epochs)
+        saved = self._plan().saved
         self.keep_epochs = set(saved if keep_epochs is None else keep_epochs)
-        # Without keep_epochs, a cleanup in the config may delete any checkpoint but the last.
-        self._promised_epochs = sorted({num_epochs, *set(keep_epochs or ()).intersection(saved)})
 
         self.out_returnn_config_file = self.output_path("returnn.config")
         self.out_learning_rates = self.output_path("learning_rates")
         self.out_model_dir = self.output_path("models", directory=True)
         self.out_checkpoints = {
-            epoch: PtCheckpoint(self.output_path(f"models/{_checkpoint_name(epoch)}"))
+            epoch: PtCheckpoint(self.output_path(f"models/{checkpoint_name(epoch)}"))
             for epoch in saved
             if epoch in self.keep_epochs
         }
@@ -100,7 +99,7 @@ class ReturnnTrainingJob(Job):
         self.out_plot_lr = self.output_path("learning_rate.png")
         self.returnn_config.post_config["model"] = os.path.join(self.out_model_dir.get_path(), "epoch")
 
-        per_node = (horovod_num_processes or 1) // (multi_node_slots or 1)
+        per_node = distribution.per_node
         self.rqmt: dict[str, Any] = {
             "gpu": per_node if device == "gpu" else 0,
             "cpu": cpu_rqmt * per_node,
@@ -109,6 +108,8 @@ class ReturnnTrainingJob(Job):
         }
         if multi_node_slots:
             self.rqmt["multi_node_slots"] = multi_node_slots
+        if not hasattr(Job, "outdated_because"):  # Sisyphus never asks
+            self._warn_if_outdated()
 
     @classmethod
     def create_returnn_config(
@@ -124,7 +125,7 @@ class ReturnnTrainingJob(Job):
     ) -> ReturnnConfig:
         """A copy of the user's config with the job's settings added."""
         config = editable_copy(returnn_config)
-        _check_training_config(config, num_epochs=num_epochs, save_interval=save_interval)
+        training_config.check_training_config(config, num_epochs=num_epochs, save_interval=save_interval)
         hashed: dict[str, Any] = {"task": "train", "target": "classes", "learning_rate_file": "learning_rates"}
         if horovod_num_processes is not None:
             hashed["use_horovod"] = True
@@ -139,7 +140,7 @@ class ReturnnTrainingJob(Job):
             if key not in config.config:
                 config.post_config.setdefault(key, default)
         if keep_epochs is not None:
-            config.post_config["cleanup_old_models"] = _cleanup_that_keeps(config, keep_epochs)
+            config.post_config[CLEANUP] = training_config.cleanup_that_keeps(config, keep_epochs)
         config.check_consistency()
         return config
 
@@ -157,17 +158,28 @@ class ReturnnTrainingJob(Job):
         yield Task("plot", resume="plot", mini_task=True)
 
     def create_files(self) -> None:
-        self.returnn_config.write(self.out_returnn_config_file.get_path())
+        config = training_config.sparing(self.returnn_config, self._needed_epochs, self._needed_ranks)
+        write_config(config, self.out_returnn_config_file)
         self._command().write_script("rnn.sh")
 
     def run(self) -> None:
-        run_runtime(self._command())
-        checkpoints = [os.path.join(self.out_model_dir, _checkpoint_name(epoch)) for epoch in self._promised_epochs]
-        if missing := [path for path in (self._score_file(), *checkpoints) if not os.path.exists(path)]:
+        self.create_files()  # what is not hashed may have changed since the last attempt
+        directory = self._directory()
+        if lost := directory.lost_epochs():
+            raise ReturnnError(
+                f"The training is past {name_epochs(lost)}, of which num_epochs or keep_epochs asks for a checkpoint "
+                "that it does not have. Take the change back, or train anew with `merope retry --fresh`."
+            )
+        if not directory.has_overshot():
+            run_runtime(self._command())
+        score_file = directory / directory.score_file
+        checkpoints = [os.path.join(self.out_model_dir, checkpoint_name(epoch)) for epoch in directory.plan.required]
+        if missing := [path for path in (score_file, *checkpoints) if not os.path.exists(path)]:
             raise ReturnnError(
                 f"The runtime exited with status 0 but left no {', '.join(missing)}. Its log says why it stopped."
             )
-        _link_or_copy(self._score_file(), self.out_learning_rates.get_path())
+        scores.copy_up_to(directory.plan.num_epochs, score_file, self.out_learning_rates.get_path())
+        directory.record_completion()
 
     def plot(self) -> None:
         from jobs.returnn import figures
@@ -178,9 +190,31 @@ class ReturnnTrainingJob(Job):
         figures.draw_learning_rates(rates, self.out_plot_lr.get_path())
 
     def path_available(self, path: tk.AbstractPath) -> bool:
-        # The runtime gives a checkpoint its name only once it is whole.
-        comes_early = path.path.partition("/")[0] in (self.out_model_dir.path, self.out_returnn_config_file.path)
-        return bool(super().path_available(path)) or (comes_early and os.path.exists(path.get_path()))
+        if super().path_available(path):
+            return True
+        top, _, name = path.path.partition("/")
+        # A manager asks for each output that something waits for, before it hands the job to a worker.
+        if (epoch := epoch_of(name)) and epoch not in self._needed_epochs:
+            self._needed_epochs |= {epoch}
+        # Both runtimes give a checkpoint its name only once it is whole.
+        return top in (self.out_model_dir.path, self.out_returnn_config_file.path) and os.path.exists(path.get_path())
+
+    def outdated_because(self) -> str | None:
+        return self._directory().shortfall()
+
+    def files_to_resume_from(self) -> dict[str, str]:
+        return self._directory().files_to_resume_from()
+
+    def spare_rank(self, index: int) -> None:
+        """Have the cleanup keep the checkpoint at ``index`` in the order of each score, as a job will choose it."""
+        if index < 0 <= min(self._needed_ranks, default=0) and self.returnn_config.get(CLEANUP):
+            log.warning(
+                "%s keeps all its checkpoints: a job chooses one by index=%d, and %s spares only the lowest scores.",
+                self.job_id(),
+                index,
+                CLEANUP,
+            )
+        self._needed_ranks |= {index}
 
     def info(self) -> str | None:
         """For example ``epoch 3/8, dev_loss_ctc 0.412``, counting the epochs that are done."""
@@ -196,117 +230,31 @@ class ReturnnTrainingJob(Job):
     def _progress(self) -> scores.Progress | None:
         measure = self.returnn_config.get("learning_rate_control_error_measure")
         key = measure if isinstance(measure, str) else None
-        return scores.progress(self._score_file(), key) or scores.progress(self.out_learning_rates.get_path(), key)
+        directory = self._directory()
+        return scores.progress(directory / directory.scores_at_hand(), key)
 
-    def _score_file(self) -> str:
-        work = self._sis_path(gs.JOB_WORK_DIR)
-        return os.path.join(gs.BASE_DIR, work, self.returnn_config.get("learning_rate_file"))
+    def _plan(self) -> Plan:
+        setting = self.returnn_config.get
+        return Plan(
+            num_epochs=setting("num_epochs"),
+            save_interval=setting("save_interval"),
+            keep_epochs=self._named_epochs,
+            has_cleanup=bool(setting(CLEANUP)),
+        )
+
+    def _directory(self) -> TrainingDirectory:
+        score_file = os.path.join(gs.JOB_WORK_DIR, self.returnn_config.get("learning_rate_file"))
+        return TrainingDirectory(os.path.join(gs.BASE_DIR, self._sis_path()), score_file, self._plan())
 
     def _command(self) -> Command:
-        processes = self.horovod_num_processes
-        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={processes}", "--tee=3"]
-        command = launch.runtime_command(
-            self.returnn_python_exe,
-            self.returnn_root,
-            self.out_returnn_config_file,
-            threads=self.rqmt["cpu"] * (self.multi_node_slots or 1) / (processes or 1),
-            launcher=torchrun if processes and self.distributed_launch_cmd == "torchrun" else (),
+        return Distribution(self.distributed_launch_cmd, self.horovod_num_processes, self.multi_node_slots).command(
+            self.returnn_python_exe, self.returnn_root, self.out_returnn_config_file, cpus=self.rqmt["cpu"]
         )
-        if processes and self.distributed_launch_cmd == "mpirun":
-            exports = [word for name in command.environment for word in ("-x", name)]
-            command.arguments[:0] = ["mpirun", "-np", str(processes), "-bind-to", "none", "-map-by", "slot", *exports]
-        return command
 
-    def _check_distribution(self) -> None:
-        processes, nodes, launcher = self.horovod_num_processes, self.multi_node_slots, self.distributed_launch_cmd
-        if launcher not in ("torchrun", "mpirun"):
-            raise ValueError(f'distributed_launch_cmd must be "torchrun" or "mpirun", not {launcher!r}.')
-        if (processes or nodes) and self.returnn_root is None:
-            raise ValueError(
-                "The bundled runtime trains in one process. "
-                "Leave out horovod_num_processes and multi_node_slots, or name a RETURNN checkout in returnn_root."
+    def _warn_if_outdated(self) -> None:
+        if reason := self.outdated_because():
+            log.warning(
+                "%s Sisyphus does not notice, and uses the old results. Stop it, and run: merope continue %s CONFIG",
+                reason,
+                shlex.quote(self._sis_path()),
             )
-        if nodes and (not processes or processes % nodes):
-            raise ValueError(f"horovod_num_processes={processes} must be a multiple of multi_node_slots={nodes}.")
-        if nodes and nodes > 1 and launcher == "torchrun":
-            raise ValueError('torchrun is started on one node only. multi_node_slots needs the launcher "mpirun".')
-
-
-class GetBestEpochJob(Job):
-    """Sorts the epochs by the score ``key``, lowest first, and puts the one at ``index`` in ``out_epoch``."""
-
-    def __init__(self, model_dir: tk.Path, learning_rates: tk.Path, key: str, index: int = 0) -> None:
-        self.model_dir = model_dir
-        self.learning_rates = learning_rates
-        self.key = key
-        self.index = index
-        self.out_epoch = self.output_var("epoch")
-
-    def tasks(self) -> Iterator[Task]:
-        yield Task("run", resume="run", mini_task=True)
-
-    def run(self) -> None:
-        self.out_epoch.set(self._best_epoch())
-
-    def _best_epoch(self) -> int:
-        return scores.ranked_epoch(self.learning_rates.get_path(), self.key, self.index)
-
-
-class GetBestPtCheckpointJob(GetBestEpochJob):
-    """Also keeps that epoch's checkpoint as ``out_checkpoint``, which outlives a cleanup of the training."""
-
-    def __init__(self, model_dir: tk.Path, learning_rates: tk.Path, key: str, index: int = 0) -> None:
-        super().__init__(model_dir, learning_rates, key, index)
-        self.out_checkpoint = PtCheckpoint(self.output_path("checkpoint.pt"))
-
-    def run(self) -> None:
-        epoch = self._best_epoch()
-        checkpoint = os.path.join(self.model_dir.get_path(), _checkpoint_name(epoch))
-        if not os.path.isfile(checkpoint):
-            raise FileNotFoundError(
-                f"Epoch {epoch} was chosen by {self.key}, but {checkpoint} was deleted or never saved. "
-                "Train with save_interval=1, and with a cleanup_old_models whose keep_best_n covers it."
-            )
-        _link_or_copy(checkpoint, os.fspath(self.out_checkpoint))
-        self.out_epoch.set(epoch)
-
-
-def _check_training_config(config: ReturnnConfig, **counts: object) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, int) or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1.")
-    for key in _JOB_ARGUMENTS:
-        if config.get(key) is not None:
-            where = KeyPath("config" if key in config.config else "post_config").item(key)
-            raise refusal(where, f"the job sets this. Pass it as ReturnnTrainingJob(..., {key}=...).")
-    if config.get("backend") != "torch":
-        raise refusal(KeyPath("config").item("backend"), f'must be "torch", but is {config.get("backend")!r}.')
-    if "model" in config.config:
-        raise refusal(KeyPath("config").item("model"), "the job chooses where checkpoints go. Leave this out.")
-    if not isinstance(config.get("learning_rate_file", ""), str):
-        raise refusal(KeyPath("config").item("learning_rate_file"), "must be a file name, or be left out.")
-
-
-def _cleanup_that_keeps(config: ReturnnConfig, epochs: Iterable[int]) -> dict[str, Any]:
-    cleanup = config.post_config.get("cleanup_old_models", True)
-    options = {} if cleanup is True else cleanup
-    if not isinstance(options, dict) or "keep" in options:
-        raise refusal(
-            KeyPath("post_config").item("cleanup_old_models"),
-            'with keep_epochs, this must be True or a dict without "keep". Leave out one of the two.',
-        )
-    return options | {"keep": sorted(epochs)}
-
-
-def _checkpoint_name(epoch: int) -> str:
-    return f"epoch.{epoch:03d}.pt"
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    if os.path.lexists(target):
-        os.remove(target)
-    try:
-        os.link(os.path.realpath(source), target)
-    except OSError:  # another file system, or one without hard links
-        with atomic_path(target) as partial:
-            shutil.copyfile(source, partial)

@@ -6,6 +6,7 @@ import pickle
 import textwrap
 
 import pytest
+from setups import Setup
 
 from sisyphus import tk
 
@@ -21,6 +22,15 @@ def run_tasks():
                 getattr(pickle.loads(pickle.dumps(job)), name)()
 
     return run
+
+
+@pytest.fixture
+def setup(tmp_path):
+    """For the real manager, at a path that would break any unquoted command, or a list separated by commas."""
+    setup = Setup(tmp_path / "Zoë's set, up")
+    setup.settings()
+    yield setup
+    setup.end_workers()
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
-"""The forward job: where its files go, in success and in failure."""
+"""The forward jobs: where their files go, in success and in failure."""
 
 from pathlib import Path
 
 import pytest
 
-from jobs.returnn import PtCheckpoint, ReturnnConfig, ReturnnError, ReturnnForwardJobV2
+from jobs.returnn import PtCheckpoint, ReturnnConfig, ReturnnError, ReturnnForwardJob, ReturnnForwardJobV2
 from sisyphus import gs, tk
 
 
@@ -25,7 +25,8 @@ def test_outputs_move_and_the_rest_is_kept(run_tasks, scripted_root, tmp_path):
     run_tasks(job, "create_files", "run", "run")
     assert Path(job.out_files["out.txt"]).read_text() == f"forward {tmp_path}/best.pt"
     assert [path.name for path in Path(job.out_files["a/b"]).iterdir()] == ["c"]
-    assert Path(job._sis_path("work", abspath=True), "notes").exists()
+    work = Path(job._sis_path("work", abspath=True))
+    assert (work / "notes").exists() and work.stat().st_mode == work.parent.stat().st_mode
     assert list((tmp_path / "scratch").iterdir()) == []
 
 
@@ -57,3 +58,33 @@ def test_bad_output_names(names):
 def test_the_model_comes_from_the_job():
     with pytest.raises(ValueError, match=r'config\["load"\]: .*model_checkpoint'):
         forward({"load": "a.pt"})
+
+
+@pytest.mark.parametrize(("eval_mode", "names"), [(False, ["a.hdf", "output.hdf"]), (True, ["a.hdf"])])
+def test_the_older_job_takes_its_hdf_outputs(run_tasks, scripted_root, tmp_path, eval_mode, names):
+    (tmp_path / "best.pt").touch()
+    root = scripted_root("""
+        for name in filter(None, ["a.hdf", globals().get("output_file")]):
+            open(name, "w").write(task)
+    """)
+    job = ReturnnForwardJob(tk.Path("best.pt"), ReturnnConfig({}), None, root, ["a.hdf"], eval_mode)
+    run_tasks(job)
+    task = "eval" if eval_mode else "forward"
+    assert {name: Path(file).read_text() for name, file in job.out_hdf_files.items()} == dict.fromkeys(names, task)
+    assert getattr(job, "out_default_hdf", None) == job.out_hdf_files.get("output.hdf")
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ({"backend": "torch"}, {}, r'config\["forward_callback"\]: this is missing'),
+        ({"forward_callback": print}, {"eval_mode": True}, "only with TensorFlow"),
+        ({"backend": "torch"}, {"eval_mode": True, "returnn_root": "r"}, "only with TensorFlow"),
+        ({}, {"eval_mode": True, "model_checkpoint": None}, "needs a model_checkpoint"),
+        ({"task": "search"}, {}, r'config\["task"\]: the job sets this'),
+        ({"forward_callback": print}, {"hdf_outputs": ["../a"]}, r"hdf_outputs\[0\]"),
+    ],
+)
+def test_the_older_job_refuses_what_cannot_run(settings, options, message):
+    with pytest.raises(ValueError, match=message):
+        ReturnnForwardJob(returnn_config=ReturnnConfig(settings), **{"model_checkpoint": tk.Path("a.pt")} | options)

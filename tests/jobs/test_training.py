@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs.returnn import ReturnnConfig, ReturnnError, ReturnnTrainingJob
+from jobs.returnn import GetBestPtCheckpointJob, ReturnnConfig, ReturnnError, ReturnnTrainingJob
 from jobs.returnn.process import last_error
 from sisyphus import gs, tk
 from sisyphus.engine import EngineSelector
@@ -186,3 +186,26 @@ def test_refusals(arguments, message):
 def test_a_dict_is_no_config():
     with pytest.raises(TypeError, match="must be a ReturnnConfig, not a dict"):
         ReturnnTrainingJob({"backend": "torch"})
+
+
+@pytest.mark.parametrize(
+    ("cleanup", "epochs", "indexes", "written"),
+    [
+        (True, [4, 10], [3], True),
+        (True, [3], [], {"keep": [3, 4, 5, 8, 10]}),
+        ({"keep": [1], "keep_best_n": 0}, [3], [0, 1], {"keep": [1, 3], "keep_best_n": 2}),
+        (True, [], [4], {"keep_best_n": 5}),
+        (True, [], [-1], False),
+        (False, [3], [9], False),
+    ],
+)
+@pytest.mark.parametrize("is_hashed", [False, True])
+def test_the_cleanup_spares_what_jobs_need(run_tasks, caplog, cleanup, epochs, indexes, written, is_hashed):
+    settings = {"cleanup_old_models": cleanup}
+    job = training(*((settings, None) if is_hashed else (None, settings)), num_epochs=10)
+    for index in indexes:
+        GetBestPtCheckpointJob(job.out_model_dir, job.out_learning_rates, "dev", index)
+    assert not any(job.out_checkpoints[epoch].path.available() for epoch in epochs)  # as a manager asks
+    run_tasks(job, "create_files")
+    assert runpy.run_path(job.out_returnn_config_file.get_path())["cleanup_old_models"] == written
+    assert ("keeps all its checkpoints" in caplog.text) == (-1 in indexes)
