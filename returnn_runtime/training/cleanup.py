@@ -35,7 +35,7 @@ class KeepPolicy:
         if len(stored) <= max(self.keep_last_n, self.keep_best_n):
             return []
         scores = {epoch: history[epoch].scores for epoch in stored if epoch in history and history[epoch].scores}
-        kept = {*stored[-self.keep_last_n :], *(_round_epochs(stored[-1]) if self.keep is None else self.keep)}
+        kept = {*stored[-self.keep_last_n :], *(round_epochs(stored[-1]) if self.keep is None else self.keep)}
         for key in {key for entry in scores.values() for key in entry}:
             values = {epoch: entry[key] for epoch, entry in scores.items() if not math.isnan(entry.get(key, math.nan))}
             if len(set(values.values())) > 1:
@@ -43,7 +43,7 @@ class KeepPolicy:
         return [epoch for epoch in scores if epoch not in kept]
 
 
-def _round_epochs(last: int) -> set[int]:
+def round_epochs(last: int) -> set[int]:
     """Multiples of one number and doublings of another, both growing with the length of the training."""
     tiers = [(10, 4, 5), (50, 20, 5), (100, 40, 10), (last, 80 << (last // 240).bit_length(), 20)]
     every, doubled = next((every, doubled) for up_to, every, doubled in tiers if last <= up_to)
