@@ -40,3 +40,19 @@ def logging_to(files: Sequence[str] = (), verbosity: int = 3) -> Iterator[None]:
         logger.setLevel(level)
         for handler in handlers:
             handler.close()
+
+
+@contextmanager
+def noting_warnings(notes: list[str]) -> Iterator[None]:
+    """Append each warning to `notes`, besides logging it."""
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            notes.append(_Formatter().format(record))
+        return True
+
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)

@@ -18,7 +18,7 @@ from returnn_runtime.upstream import claim_returnn_name
 def run_trainer(files: Sequence[str], overrides: Mapping[str, str], link: Link | None) -> int:
     """Load the config, do its task, and return the exit status."""
     faulthandler.enable()
-    _allow_many_open_files()
+    allow_many_open_files()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # what was printed survives a SIGKILL
     with ExitStack() as log:
         log.enter_context(logging_to())
@@ -57,7 +57,7 @@ def _run(files: Sequence[str], overrides: Mapping[str, str], link: Link, log: Ex
     link.completed()
 
 
-def _allow_many_open_files() -> None:
+def allow_many_open_files() -> None:
     """An HDF file takes up to three descriptors, so the usual limit of 1024 would end at 340 shards."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):

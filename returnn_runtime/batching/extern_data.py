@@ -32,23 +32,23 @@ class ExternData:
 
     def __init__(self, specs: Mapping[str, Any], device: torch.device, *, for_inference: bool = False) -> None:
         self.device = device
-        self._templates = {
+        self.templates = {
             key: template
             for key, template in read_templates(specs, "extern_data").data.items()
             if key != "seq_tag" and (template.available_for_inference or not for_inference)
         }
-        if not self._templates:
+        if not self.templates:
             raise ConfigError('config["extern_data"] names no input.')
-        for key, template in self._templates.items():
+        for key, template in self.templates.items():
             if template.dims[:1] != (batch_dim,):
                 raise ConfigError(f'config["extern_data"]["{key}"] must begin with batch_dim, but is {template}.')
         self._typed_keys = {key for key, spec in specs.items() if isinstance(spec, Tensor) or spec.get("dtype")}
-        self._batch_dims = [batch_dim, *(template.dims[0] for template in self._templates.values())]
+        self._batch_dims = [batch_dim, *(template.dims[0] for template in self.templates.values())]
 
     def check(self, dataset: Dataset) -> None:
         """Raise a `DataError` if a file of `dataset` holds something else."""
         for file, specs in dataset.describe():
-            for key in self._templates:
+            for key in self.templates:
                 if key not in specs:
                     raise DataError(
                         f'{file} has no key {key!r}, which config["extern_data"] needs. It has {list(specs)}.'
@@ -66,7 +66,7 @@ class ExternData:
             dim.dyn_size_ext = count
         inputs = TensorDict()
         timed: dict[Dim, str] = {}
-        for key, template in self._templates.items():
+        for key, template in self.templates.items():
             self._set_lengths(batch, key, timed)
             array = batch.data(key)
             if array.dtype.kind in "iu" and array.dtype.name in _WIDENED:
@@ -78,7 +78,7 @@ class ExternData:
         return inputs
 
     def _set_lengths(self, batch: Batch, key: str, timed: dict[Dim, str]) -> None:
-        time, lengths = self._templates[key].dims[1], batch.lengths(key)
+        time, lengths = self.templates[key].dims[1], batch.lengths(key)
         owner = timed.setdefault(time, key)
         if time.is_dynamic() and owner == key:
             sizes = torch.from_numpy(lengths.astype(np.int32))
@@ -93,7 +93,7 @@ class ExternData:
             )
 
     def _difference(self, key: str, spec: StreamSpec) -> tuple[str, Any, Any] | None:
-        template = self._templates[key]
+        template = self.templates[key]
         shape = (None, *spec.row_shape)
         if len(shape) != len(template.shape) or any(
             wanted not in (None, found) for wanted, found in zip(template.shape[1:], spec.row_shape, strict=True)

@@ -105,6 +105,11 @@ def misspelt_keys(config: Config, known: Collection[str]) -> dict[str, str]:
     return found
 
 
+def typo_warnings(config: Config, known: Collection[str]) -> list[str]:
+    typos = misspelt_keys(config, known)
+    return [f'Nothing reads config["{key}"]. Did you mean "{option}"?' for key, option in typos.items()]
+
+
 def _is_on(key: str, value: Any, off: tuple[Any, ...]) -> bool:
     if value is None or value is False or isinstance(value, ModuleType):
         return False

@@ -55,7 +55,7 @@ class Config:
         except (SyntaxError, ValueError) as error:
             raise ConfigError(f"The config {path} is not Python in UTF-8: {error}") from None
         self.files.append(path)
-        self.used_names |= _names_read_in(tree)
+        self.used_names |= names_read_in(tree)
         self.update({"config": self, "__file__": path})
         sys.modules[_MODULE_NAME] = self._module  # pickle and dataclasses look up the module of what the file defines
         exec(compile(tree, path, "exec", dont_inherit=True), self.typed_dict)
@@ -120,7 +120,8 @@ def _literal_or_text(text: str) -> Any:
         return text
 
 
-def _names_read_in(tree: ast.AST) -> set[str]:
+def names_read_in(tree: ast.AST) -> set[str]:
+    """The variables that the code reads, and the strings that it may look up as keys."""
     names = set()
     for node in ast.walk(tree):
         match node:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from returnn_runtime.datasets.base import Dataset, Selection
@@ -44,6 +44,9 @@ class DistributeFilesDataset(Dataset):
         try:
             self._sizes = [sum(map(os.path.getsize, _paths_in(entry))) for entry in self.files]
         except OSError as error:
+            # A mistake in get_sub_epoch_dataset comes first: it will still be there once the files are.
+            with suppress(DataError, OSError):
+                self._open(self.files[:1]).close()
             raise DataError(f"{self}: cannot read {error.filename}: {error.strerror}.") from None
         self._share = self.resources.enter_context(ExitStack())
 

@@ -38,15 +38,17 @@ class HdfSequences:
         self._to_preload = {
             key for key in streams if 0 < sum(stream.unmapped_bytes for stream in streams[key]) <= _PRELOAD_BYTES
         }
+        self._read_before: set[str] = set()
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
 
     def gather(self, key: str, indices: Indices) -> NDArray[Any]:
-        if key in self._to_preload:
+        if key in self._to_preload and key in self._read_before:  # a single batch is not worth it
             self._to_preload.remove(key)
             for file in self.files:
                 file.streams[key].preload()
+        self._read_before.add(key)
         spec = self.specs[key]
         shape = (len(indices), self.lengths[key][indices].max(initial=0), *spec.row_shape)
         batch = np.full(shape, "", dtype=object) if spec.dtype == "string" else np.zeros(shape, spec.dtype)

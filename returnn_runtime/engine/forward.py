@@ -25,20 +25,20 @@ from returnn_runtime.training.checkpoints import Checkpoints
 def forward(options: ForwardOptions) -> None:
     device = select_device(options.model.device)
     extern_data = ExternData(options.data.extern_data, device, for_inference=True)
-    with _open_forward_data(options) as dataset:
+    with open_forward_data(options) as dataset:
         if options.sort_dataset and dataset.can_sort:
             # Longest first: little padding, and a batch too large for memory shows at once.
             dataset.ordering = dataclasses.replace(dataset.ordering, seq_ordering="sorted_reverse")
         source = Input(dataset, options.data.limits(train=False), extern_data)
-        origin = _origin(options.model)
+        origin = forward_origin(options.model)
         model = load_model(options.model, origin, device)
         if origin is None and list(model.module.parameters()):
             logger.warning('The model runs with its initial parameters. config["load"] names a checkpoint.')
-        with torch.no_grad():
-            _run(options, model, source)
+        run_forward(options, model, source)
 
 
-def _run(options: ForwardOptions, model: LoadedModel, source: Input) -> None:
+@torch.no_grad()
+def run_forward(options: ForwardOptions, model: LoadedModel, source: Input) -> None:
     expected = None if options.model_outputs is None else read_templates(options.model_outputs, "model_outputs")
     callback = options.forward_callback() if callable(options.forward_callback) else options.forward_callback
     is_callback = all(hasattr(callback, method) for method in ("init", "process_seq", "finish"))
@@ -64,7 +64,7 @@ def _run(options: ForwardOptions, model: LoadedModel, source: Input) -> None:
     logger.info("Forward is complete: %d sequences in %.1f s", sum(map(len, batches)), time.monotonic() - started)
 
 
-def _open_forward_data(options: ForwardOptions) -> Dataset:
+def open_forward_data(options: ForwardOptions) -> Dataset:
     name = options.forward_data
     if not isinstance(name, str):
         return open_dataset("forward_data", name, options.data, is_top_level=False)
@@ -75,7 +75,7 @@ def _open_forward_data(options: ForwardOptions) -> Dataset:
     return open_dataset(name, spec, options.data, is_top_level=True)
 
 
-def _origin(options: ModelOptions) -> Origin | None:
+def forward_origin(options: ModelOptions) -> Origin | None:
     """The checkpoint that the config names, or else the last under its `model` prefix."""
     if named := named_origin(options, "load") or named_origin(options, "load_epoch"):
         return named

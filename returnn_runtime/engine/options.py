@@ -96,6 +96,12 @@ class TrainOptions:
             'without the name "train", whose scores it would replace',
         )
 
+    @property
+    def datasets(self) -> dict[str, Any]:
+        """The config's description of each, by name. `train` comes first."""
+        top_level = {name: getattr(self.data, name) for name in ("train", "dev", "eval")}
+        return {name: spec for name, spec in top_level.items() if spec} | self.eval_datasets
+
 
 @dataclass(frozen=True, kw_only=True)
 class ForwardOptions:

@@ -6,7 +6,7 @@ from typing import Any
 
 from returnn_runtime.cache_manager import configured_file_cache
 from returnn_runtime.config import Config, as_global_config, call_user, read_options, require
-from returnn_runtime.config.keys import INERT, misspelt_keys, refuse_unsupported
+from returnn_runtime.config.keys import INERT, refuse_unsupported, typo_warnings
 from returnn_runtime.config.options import option_keys
 from returnn_runtime.config.process import ProcessOptions
 from returnn_runtime.engine.forward import forward
@@ -15,6 +15,7 @@ from returnn_runtime.engine.train import train
 from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger
 
+_TASKS = ("train", "forward", "initialize_model", "cleanup_old_models", "nop")
 _READ_ELSEWHERE = {
     "backend",
     "cache_size",
@@ -34,22 +35,14 @@ class _TaskOptions:
 def config_warnings(config: Config) -> list[str]:
     """One message for each key that looks like a misspelt option."""
     known = _READ_ELSEWHERE.union(*map(option_keys, (_TaskOptions, TrainOptions, ForwardOptions)))
-    typos = misspelt_keys(config, known)
-    return [f'Nothing reads config["{key}"]. Did you mean "{option}"?' for key, option in typos.items()]
+    return typo_warnings(config, known)
 
 
 def run_task(config: Config, on_saved: Callable[[int], Any] = lambda epoch: None) -> None:
     """Do what `config` says, in this process. `on_saved` is told each epoch that a training has safely stored."""
     values = config.typed_dict
-    options = read_options(_TaskOptions, values)
     with as_global_config(config):
-        if options.startup_callback:
-            call_user(options.startup_callback, config=config)
-        refuse_unsupported(config)
-        configured_file_cache()  # so that its options are checked now
-        if inert := sorted(key for key in INERT if values.get(key)):
-            logger.info("These options do nothing in this runtime, and cannot change results: %s", ", ".join(inert))
-        match options.process.task.split(":", 1):
+        match begin_task(config).split(":", 1):
             case ["train"]:
                 train(read_options(TrainOptions, values), on_saved)
             case ["forward"]:
@@ -59,8 +52,23 @@ def run_task(config: Config, on_saved: Callable[[int], Any] = lambda epoch: None
             case ["cleanup_old_models"]:
                 cleanup_old_models(read_options(StorageOptions, values))
             case ["config", name]:
-                require(callable(values.get(name)), name, "a function, as the task names it")
                 values[name]()
-            case task:
-                tasks = "train, forward, initialize_model, cleanup_old_models, nop or config:FUNCTION"
-                require(task == ["nop"], "task", f"{tasks}, but is {options.process.task!r}")
+
+
+def begin_task(config: Config) -> str:
+    """Do what comes before every task, and give the task's name. `config` must be the global one."""
+    values = config.typed_dict
+    options = read_options(_TaskOptions, values)
+    if options.startup_callback:
+        call_user(options.startup_callback, config=config)
+    refuse_unsupported(config)
+    configured_file_cache()  # so that its options are checked now
+    if inert := sorted(key for key in INERT if values.get(key)):
+        logger.info("These options do nothing in this runtime, and cannot change results: %s", ", ".join(inert))
+    task = options.process.task
+    if task.startswith("config:"):
+        name = task.removeprefix("config:")
+        require(callable(values.get(name)), name, "a function, as the task names it")
+    else:
+        require(task in _TASKS, "task", f"{', '.join(_TASKS)} or config:FUNCTION, but is {task!r}")
+    return task

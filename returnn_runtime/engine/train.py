@@ -35,16 +35,17 @@ def train(options: TrainOptions, on_saved: Callable[[int], object] = lambda epoc
     """Train up to `num_epochs`. `on_saved` is told each epoch from which a new process could continue."""
     data = options.data
     extern_data = ExternData(data.extern_data, select_device(options.model.device))
-    top_level = {name: getattr(data, name) for name in ("train", "dev", "eval") if getattr(data, name)}
     with ExitStack() as datasets:
         inputs = {}
-        for name, spec in (top_level | options.eval_datasets).items():
+        for name, spec in options.datasets.items():
             dataset = open_dataset(name, spec, data, is_top_level=name not in options.eval_datasets)
             inputs[name] = Input(datasets.enter_context(dataset), data.limits(train=name == "train"), extern_data)
-        _Training(options, inputs, extern_data).run(on_saved)
+        Training(options, inputs, extern_data).run(on_saved)
 
 
-class _Training:
+class Training:
+    """A model with its optimizer, schedule and checkpoints, at the point where the last run left them."""
+
     def __init__(self, options: TrainOptions, inputs: Mapping[str, Input], extern_data: ExternData) -> None:
         self.options, self.inputs, self.extern_data = options, inputs, extern_data
         self.storage = storage = options.model.storage
@@ -71,14 +72,14 @@ class _Training:
             if self.history.has_scores(done, "train"):
                 self._conclude(done)
         for epoch in range(done + 1, last + 1):
-            self._train_epoch(epoch)
+            self.train_epoch(epoch)
             if self.checkpoints and (epoch % self.storage.save_interval == 0 or epoch == last):
                 self._save(self.checkpoints, epoch)
                 on_saved(epoch)
             self._conclude(epoch)
         logger.info("Training is complete: %d epochs, %d steps", last, self.step)
 
-    def _train_epoch(self, epoch: int) -> None:
+    def train_epoch(self, epoch: int) -> None:
         started, first_step, facts = time.monotonic(), self.step, machine_facts(self.extern_data.device)
         self.updater.begin_epoch(self.schedule.rate_for(epoch), Position(epoch, self.step))
         facts.update(global_train_step=first_step, effective_learning_rate=self.updater.rate)
@@ -128,13 +129,13 @@ class _Training:
         for number, name in enumerate(self.inputs):
             if name != "train" and not self.history.has_scores(epoch, name):
                 seed_generators(epoch, self.step, self.options.model.random_seed, number)
-                self._evaluate(epoch, name)
+                self.evaluate(epoch, name)
         if self.checkpoints and self.checkpoints.model_file(epoch).exists():
             self.checkpoints.drop_old_optimizer(epoch)
         if self.checkpoints and self.keep_policy:
             delete_old_models(self.checkpoints, self.keep_policy, self.history, up_to=epoch)
 
-    def _evaluate(self, epoch: int, name: str) -> None:
+    def evaluate(self, epoch: int, name: str) -> None:
         self.model.eval()
         self._call_hook(self.options.epoch_start, epoch, name)
         scores = Scores(with_exp=self.options.calculate_exp_loss)

@@ -15,6 +15,8 @@ from returnn_runtime.errors import DataError
 from returnn_runtime.file_cache.entry import Entry, fingerprint, locked
 from returnn_runtime.log import DETAIL, logger
 
+SWITCH_VARIABLE = "MEROPE_FILE_CACHE"  # "off" has every file read where it is
+
 _LAYOUT_VERSION = 1
 _DAY = 24 * 60 * 60
 
@@ -54,7 +56,8 @@ class FileCache:
             raise DataError(f"Cannot cache {path}: there is no such file.")
         with ExitStack() as holds:
             try:
-                path = self._fetch(path, holds)
+                if os.environ.get(SWITCH_VARIABLE) != "off":
+                    path = self._fetch(path, holds)
             except OSError as error:
                 holds.close()
                 self._warn(path, error)

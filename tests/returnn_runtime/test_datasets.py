@@ -128,6 +128,18 @@ def test_chunked_data_too_large_to_preload_is_read_piece_by_piece(corpus, tmp_pa
     assert batches(hdf(tmp_path / "dev.hdf")) == batches(hdf(corpus / "dev.hdf"))
 
 
+def test_chunked_data_is_not_preloaded_for_a_single_batch(corpus, tmp_path):
+    with h5py.File(shutil.copy(corpus / "dev.hdf", tmp_path), "r+") as file:
+        file.create_dataset("inputs", data=file.pop("inputs")[...], compression="gzip")
+    with HDFDataset([tmp_path / "dev.hdf"]) as dataset:
+        dataset.init_seq_order(1)
+        stream = dataset.sequences.files[0].streams["data"]
+        dataset.get_data(0, "data")
+        assert stream.unmapped_bytes
+        dataset.get_data(1, "data")
+        assert not stream.unmapped_bytes
+
+
 def test_damaged_files_are_refused_by_name(tmp_path):
     cut, short = (write_words(tmp_path / name, 20, 0) for name in ("cut.hdf", "short.hdf"))
     os.truncate(cut, os.path.getsize(cut) - 100)
