@@ -1,0 +1,93 @@
+"""One step of a training or a forward run, on the bundled runtime."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from returnn_runtime.batching import BatchLimits
+from returnn_runtime.batching.extern_data import ExternData
+from returnn_runtime.config import read_options
+from returnn_runtime.datasets import Dataset
+from returnn_runtime.engine.forward import forward_origin, open_forward_data, run_forward
+from returnn_runtime.engine.inputs import open_dataset
+from returnn_runtime.engine.model import load_model
+from returnn_runtime.engine.options import ForwardOptions, TrainOptions
+from returnn_runtime.engine.train import Training
+from returnn_runtime.forward_callback import ForwardCallbackIface
+from returnn_runtime.rehearsal.samples import MadeUpDataset, Sample
+from returnn_runtime.rehearsal.take import CALLBACK, Take
+from returnn_runtime.training.state import ensure_finite
+
+_CPU = torch.device("cpu")
+
+
+def rehearse_training(take: Take, settings: Mapping[str, Any]) -> None:
+    options = read_options(TrainOptions, settings)
+    with _Samples(take, ExternData(options.data.extern_data, _CPU)) as samples:
+        inputs = {}
+        for name, spec in options.datasets.items():
+            opener = partial(open_dataset, name, spec, options.data, is_top_level=name not in options.eval_datasets)
+            inputs[name] = samples.open(name, opener, options.data.limits(train=name == "train"))
+        samples.note_those_made_up()
+        take.begin("building the model and its optimizer")
+        training = Training(options, inputs, samples.extern_data)
+        epoch = training.start.epochs_done + 1
+        is_made_up = inputs["train"].is_made_up
+        take.begin("the training step", on_made_up_data=is_made_up)
+        training.train_epoch(epoch)
+        if options.updater.accum_grad_multiple_step != 1:
+            training.updater.update()  # which one batch may not have led to
+        ensure_finite(training.model, training.updater.optimizer)
+        for name in list(inputs)[1:]:
+            take.begin(f"the evaluation on {name!r}", on_made_up_data=inputs[name].is_made_up)
+            training.evaluate(epoch, name)
+
+
+def rehearse_forward(take: Take, settings: Mapping[str, Any]) -> None:
+    options = read_options(ForwardOptions, settings)
+    with _Samples(take, ExternData(options.data.extern_data, _CPU, for_inference=True)) as samples:
+        sample = samples.open("forward_data", partial(open_forward_data, options), options.data.limits(train=False))
+        samples.note_those_made_up()
+        take.begin("building the model")
+        model = load_model(options.model, forward_origin(options.model), _CPU)
+        # First without the callback, which often needs a vocabulary that is not there yet.
+        take.begin("the forward step", on_made_up_data=sample.is_made_up)
+        run_forward(replace(options, forward_callback=ForwardCallbackIface), model, sample)
+        take.begin(CALLBACK, on_made_up_data=sample.is_made_up)
+        run_forward(options, model, sample)
+        take.require_outputs()
+
+
+class _Samples(ExitStack):
+    """Opens datasets, and closes them as it exits."""
+
+    def __init__(self, take: Take, extern_data: ExternData) -> None:
+        super().__init__()
+        self.extern_data = extern_data
+        self._take = take
+        self._made_up: list[str] = []
+
+    def open(self, name: str, opener: Callable[[], Dataset], limits: BatchLimits) -> Sample:
+        """A dataset checks its options before it reads, so those are checked even if its files are pending."""
+        take = self._take
+        take.begin(f"opening the dataset {name!r}")
+        if not take.ignores_files:
+            had_read_files, take.has_read_files = take.has_read_files, True
+            try:
+                return Sample(self.enter_context(opener()), limits, self.extern_data)
+            except Exception as error:
+                if not take.request.is_missed_by(type(error), str(error)):
+                    raise
+            take.has_read_files = had_read_files
+        self._made_up.append(name)
+        return Sample(MadeUpDataset(take.make_up(self.extern_data.templates)), BatchLimits(), self.extern_data)
+
+    def note_those_made_up(self) -> None:
+        if self._made_up:
+            reason = "cannot be held against a guess" if self._take.ignores_files else "do not exist yet"
+            names = ", ".join(self._made_up)
+            self._take.notes.append(f"The files of {names} {reason}, so data was made up from extern_data.")
