@@ -12,6 +12,7 @@ from typing import Any
 from jobs.returnn import launch
 from jobs.returnn.config import ReturnnConfig, editable_copy, warn_of_unhashed_settings
 from jobs.returnn.launch import Command, Location
+from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
 from jobs.returnn.training import PtCheckpoint
 from serialization import snippets
@@ -122,6 +123,10 @@ class ReturnnForwardJobV2(Job):
             for name, output in self.out_files.items():
                 _move(Path(folder, name), Path(output.get_path()))
             shutil.copytree(folder, ".", dirs_exist_ok=True, ignore_dangling_symlinks=True)
+
+    def preflight(self, folder: str) -> Iterator[str]:
+        config = self._completed_config()
+        return rehearse(self, config, folder, self.returnn_python_exe, self.returnn_root, output_files=self.out_files)
 
     def _require_outputs(self, folder: Path) -> None:
         if missing := [name for name in self.out_files if not (folder / name).exists()]:

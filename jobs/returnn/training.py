@@ -10,6 +10,7 @@ from typing import Any
 from jobs.returnn import launch, scores
 from jobs.returnn.config import ReturnnConfig, editable_copy, warn_of_unhashed_settings
 from jobs.returnn.launch import Command, Location
+from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
 from returnn_runtime.formats.atomic import atomic_path
 from returnn_runtime.formats.learning_rates import read_learning_rates
@@ -176,6 +177,9 @@ class ReturnnTrainingJob(Job):
         rates = {epoch: data.learning_rate for epoch, data in read_learning_rates(path).items() if data.error}
         figures.draw_scores({"": scores.read_curves(path)}, self.out_plot_se.get_path())
         figures.draw_learning_rates(rates, self.out_plot_lr.get_path())
+
+    def preflight(self, folder: str) -> Iterator[str]:
+        return rehearse(self, self.returnn_config, folder, self.returnn_python_exe, self.returnn_root)
 
     def path_available(self, path: tk.AbstractPath) -> bool:
         # The runtime gives a checkpoint its name only once it is whole.

@@ -22,7 +22,7 @@ def parser() -> argparse.ArgumentParser:
     for name, aliases, add_flags, summary in (
         ("init", [], _init, "write a setup directory that is ready to run"),
         ("run", [], _configs, "run all jobs that the outputs need; exit 0 only if every output is there"),
-        ("check", [], _configs, "try each unfinished training and forward job for one step, before anything is queued"),
+        ("check", [], _check, "try each unfinished training and forward job for one step, before anything is queued"),
         ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
         ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
@@ -47,6 +47,13 @@ def _configs(command: argparse.ArgumentParser) -> None:
         metavar="CONFIG",
         help="a file such as config/asr.py or a function such as config.asr.baseline (default: config.py, config.main)",
     )
+
+
+def _check(command: argparse.ArgumentParser) -> None:
+    _configs(command)
+    command.add_argument("--time-limit", type=float, default=300, metavar="SECONDS", help="for each job (default: 300)")
+    command.add_argument("--parallel", type=int, metavar="N", help="jobs to try at once (default: one for each core)")
+    command.add_argument("--json", action="store_true", help="print the results as one JSON object")
 
 
 def _manager(command: argparse.ArgumentParser) -> None:

@@ -125,7 +125,7 @@ class _Run:
         if job._sis_update_possible():
             job.update()  # as in Sisyphus, where `tasks()` may count on it
         workspace.running_task = _find_task(job, self._files)
-        _enter_environment(job)
+        enter_environment(job)
         return workspace.running_task
 
     def _fail(self, error: BaseException) -> NoReturn:
@@ -173,7 +173,7 @@ def _find_task(job: Job, files: TaskFiles) -> Task:
     return task
 
 
-def _enter_environment(job: Job) -> None:
+def enter_environment(job: Job) -> None:
     ours = {name: os.environ[name] for name in (ATTEMPT_VARIABLE, CLAIM_VARIABLE) if name in os.environ}
     # As in Sisyphus, a task that is given `$PATH` finds this Python first.
     if (folder := os.path.dirname(sys.executable)) != os.get_exec_path()[0]:
