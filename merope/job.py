@@ -60,7 +60,8 @@ class Job(JobBase, metaclass=JobSingleton):
     def preflight(self, folder: str) -> Iterable[str]:
         """For `merope check`: try the job's work in small, writing only in `folder`, and raise if it would fail.
 
-        Inputs may not exist yet. Give a sentence for each thing that could not be tried.
+        Inputs may not exist yet. Give a sentence for each thing that could not be tried. An exception whose attribute
+        `verdict` is "inconclusive" says that the real run may not have it.
         """
         return ()
 

@@ -190,8 +190,8 @@ def editable_copy(config: Any) -> ReturnnConfig:
     return result
 
 
-def warn_of_unhashed_settings(config: ReturnnConfig) -> None:
-    """What a training or forward job asks of its completed config."""
+def review_for_run(config: ReturnnConfig) -> None:
+    """Refuse or warn of what a training or forward job cannot use in its completed config."""
     if config.staged_network_dict:
         raise refusal(staged.WHERE, "staged networks need TensorFlow, which is not supported. Use get_model.")
     config._script(_DRY).require_defined_names(given=["model"])

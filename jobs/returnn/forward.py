@@ -11,9 +11,10 @@ from typing import Any
 
 from jobs.returnn import launch
 from jobs.returnn.checkpoint import PtCheckpoint, checkpoint_file
-from jobs.returnn.config import ReturnnConfig, editable_copy, warn_of_unhashed_settings
+from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
 from jobs.returnn.config_file import write_config
 from jobs.returnn.launch import Command, Location
+from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
 from serialization.errors import KeyPath, refusal
 from sisyphus import Job, Task, gs, tk
@@ -46,7 +47,7 @@ class _ForwardJob(Job):
         if device is None and (configured := self.returnn_config.post_config.get("device")):
             device = "cpu" if configured == "cpu" else "gpu"
         self.device = launch.choose_device(device)
-        warn_of_unhashed_settings(self._completed_config())
+        review_for_run(self._completed_config())
         self.out_returnn_config_file = self.output_path(_CONFIG_FILE)
         self.rqmt: dict[str, Any] = {"gpu": int(self.device == "gpu"), **rqmt}
 
@@ -86,6 +87,10 @@ class _ForwardJob(Job):
             for name, output in self._results().items():
                 _move(folder / name, Path(output.get_path()))
             shutil.copytree(folder, ".", dirs_exist_ok=True, ignore_dangling_symlinks=True)
+
+    def preflight(self, folder: str) -> Iterator[str]:
+        config = self._completed_config()
+        return rehearse(self, config, folder, self.returnn_python_exe, self.returnn_root, output_files=self._results())
 
     def _results(self) -> dict[str, tk.Path]:
         """The outputs that the run must write, by name."""

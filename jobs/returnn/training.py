@@ -10,12 +10,13 @@ from typing import Any
 
 from jobs.returnn import launch, scores, training_config
 from jobs.returnn.checkpoint import PtCheckpoint, link_or_copy
-from jobs.returnn.config import ReturnnConfig, editable_copy, warn_of_unhashed_settings
+from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
 from jobs.returnn.config_file import write_config
 from jobs.returnn.continuation import TrainingDirectory
 from jobs.returnn.distribution import Distribution
 from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of, name_epochs
 from jobs.returnn.launch import Command, Location
+from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
 from jobs.returnn.selection import AverageTorchCheckpointsJob, GetBestEpochJob, GetBestPtCheckpointJob
 from jobs.returnn.training_config import CLEANUP
@@ -80,7 +81,7 @@ class ReturnnTrainingJob(Job):
         self.returnn_config = self.create_returnn_config(
             returnn_config, log_verbosity, device, num_epochs, save_interval, keep_epochs, horovod_num_processes
         )
-        warn_of_unhashed_settings(self.returnn_config)
+        review_for_run(self.returnn_config)
 
         self.num_epochs = num_epochs
         self._named_epochs = None if keep_epochs is None else set(keep_epochs)
@@ -188,6 +189,9 @@ class ReturnnTrainingJob(Job):
         rates = {epoch: data.learning_rate for epoch, data in read_learning_rates(path).items() if data.error}
         figures.draw_scores({"": scores.read_curves(path)}, self.out_plot_se.get_path())
         figures.draw_learning_rates(rates, self.out_plot_lr.get_path())
+
+    def preflight(self, folder: str) -> Iterator[str]:
+        return rehearse(self, self.returnn_config, folder, self.returnn_python_exe, self.returnn_root)
 
     def path_available(self, path: tk.AbstractPath) -> bool:
         if super().path_available(path):
