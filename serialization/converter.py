@@ -105,11 +105,12 @@ class Converter:
             self.style = outer
         return node
 
-    def expression(self, value: object, hint: str, build: Callable[[], Node], *, has_identity: bool = True) -> Shared:
+    def expression(self, value: object, hint: str, build: Callable[[], Node], *, is_mutable: bool = True) -> Shared:
         """The same for an object that one expression makes."""
 
         def fill(node: Shared) -> None:
-            node.value, node.has_identity = build(), has_identity
+            node.value = build()
+            node.has_identity = is_mutable or not tree.is_constant(node.value)
 
         return self.shared(value, hint, fill)
 

@@ -89,7 +89,7 @@ class Shared:
     value: Node | None = None
     start: Node | None = None
     steps: Sequence[Node] = ()  # statements, in which THIS stands for the object
-    has_identity: bool = True  # else writing it twice does no harm
+    has_identity: bool = True
 
 
 Node: TypeAlias = Atom | Chain | Group | Imported | Code | Body | Function | Shared
@@ -111,6 +111,13 @@ def children(node: Node) -> Iterable[Node]:
         case Shared(_, value, start, steps):
             return (value,) if value else filter(None, (start, *steps))
     return ()
+
+
+def is_constant(node: Node) -> bool:
+    """Whether writing it twice does no harm."""
+    if isinstance(node, Shared):
+        return not node.has_identity
+    return not isinstance(node, Code) and all(map(is_constant, children(node)))
 
 
 def needs_of(root: Node) -> Iterator[Need]:

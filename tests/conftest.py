@@ -1,11 +1,13 @@
 """Fixtures for all tests: a workspace each, and the original projects, which serve as oracles."""
 
 import os
+import pickle
 import sys
 from pathlib import Path
 
 import pytest
 
+from jobs.returnn import WriteReturnnConfigJob
 from merope import open_workspace
 
 
@@ -51,6 +53,21 @@ def real_returnn():
     if not (peers / "returnn").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("real RETURNN is not installed; `make test` installs it")
     return peers
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """The settings of a ReturnnConfig, after it has gone through a job and a pickle into a file, as for a worker."""
+
+    def write_and_run(config):
+        with open_workspace(tmp_path):  # a second config with the same hash must not get the first one's job
+            stored = pickle.loads(pickle.dumps(WriteReturnnConfigJob(config)))
+        stored.returnn_config.write(tmp_path / "returnn.config")
+        monkeypatch.setattr(sys, "path", list(dict.fromkeys(sys.path)))
+        exec((tmp_path / "returnn.config").read_text(encoding="utf-8"), settings := {})
+        return settings
+
+    return write_and_run
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 """Jobs that configure and run the training runtime, as in ``i6_core.returnn``."""
 
-from jobs.returnn.config import CodeWrapper, ReturnnConfig, ReturnnConfigV2, WriteReturnnConfigJob
+from jobs.returnn.config import CodeWrapper, ReturnnConfig, ReturnnConfigV2, WriteReturnnConfigJob, unparse_python
 from jobs.returnn.forward import ReturnnForwardJob, ReturnnForwardJobV2
 from jobs.returnn.plot import PlotScoresJob
 from jobs.returnn.process import ReturnnError
@@ -26,4 +26,5 @@ __all__ = [
     "ReturnnForwardJobV2",
     "ReturnnTrainingJob",
     "WriteReturnnConfigJob",
+    "unparse_python",
 ]

@@ -56,7 +56,7 @@ def _tuple(value: tuple[Any, ...], converter: Converter, where: KeyPath) -> Node
 
     if converter.is_inside_code:
         return build()
-    return converter.expression(value, f"_{where.label()}", build, has_identity=False)
+    return converter.expression(value, f"_{where.label()}", build, is_mutable=False)
 
 
 def _list(value: list[Any], converter: Converter, where: KeyPath) -> Node:
@@ -106,7 +106,7 @@ def _set(value: set[Any] | frozenset[Any], converter: Converter, where: KeyPath)
             return members
         return tree.call(tree.builtin(type(value).__name__), [members] if value else [])
 
-    return converter.expression(value, f"_{where.label()}", build, has_identity=isinstance(value, set))
+    return converter.expression(value, f"_{where.label()}", build, is_mutable=isinstance(value, set))
 
 
 def _interval(value: range | slice, converter: Converter, where: KeyPath) -> Node:

@@ -16,14 +16,12 @@ from serialization.errors import KeyPath, qualified_name, refusal
 from serialization.handlers.functions import by_name
 from serialization.portable.forms import hash_of, paths_in
 from serialization.portable.locating import is_of_the_manager
-from serialization.portable.storing import Recipe, reduced
+from serialization.portable.storing import Recipe, has_pickle_hooks, reduced
 from serialization.tree import THIS, Atom, Chain, Group, Node, Shared
 from sisyphus import Job
 
 # Users' `__reduce__` methods may ask, through `in_serialize_config`.
 is_writing: ContextVar[bool] = ContextVar("is_writing", default=False)
-
-_PICKLE_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__")
 
 
 def rule(cls: type) -> Handler:
@@ -31,8 +29,7 @@ def rule(cls: type) -> Handler:
         return _of_the_manager
     if issubclass(cls, Iterator):
         return _iterator
-    has_hooks = any(getattr(cls, hook) is not getattr(object, hook) for hook in _PICKLE_HOOKS)
-    return _dataclass if dataclasses.is_dataclass(cls) and not has_hooks else rebuilt
+    return _dataclass if dataclasses.is_dataclass(cls) and not has_pickle_hooks(cls) else rebuilt
 
 
 def _of_the_manager(value: object, converter: Converter, where: KeyPath) -> Node:

@@ -20,7 +20,7 @@ from typing import Any
 
 from serialization.errors import KeyPath, SerializationError, lineage, qualified_name, refusal
 from serialization.portable.stand_ins import Closure, Closures, ModuleName, is_closure
-from serialization.portable.storing import Portable, frozen, reduced
+from serialization.portable.storing import Portable, frozen, has_pickle_hooks, reduced
 from sisyphus import Job, tk
 from sisyphus.hash import get_object_state, sis_hash_helper
 from sisyphus.tools import extract_paths
@@ -96,8 +96,8 @@ class _Walk:
             return value
         if isinstance(value, FunctionType):
             value = self._closures.of(value, where)
-        if type(value) is tuple:  # which of these are one object is the compiler's choice, so it must not count
-            return self._sequence(value, where)
+        if isinstance(value, tuple):  # which of these are one object is up to the compiler and to deepcopy
+            return self._sequence(value, where) if type(value) is tuple else self._describe(value, where)
         if (key := id(value)) in self._forms:
             return self._forms[key][1]
         if key in self._places:
@@ -201,7 +201,7 @@ class _Walk:
         try:
             form = self._attributes(state, where) if is_attributes else self.form(state, where)
         except SerializationError:
-            if type(value).__reduce__ is object.__reduce__:
+            if not has_pickle_hooks(type(value)):
                 raise
             return self._pickled(reduced(value, where), value, where)  # which may leave out a lock or a file
         return value if form is state else ("object 1", type(value).__qualname__, form)

@@ -70,6 +70,12 @@ class Recipe(NamedTuple):
         return bool(self.items or self.entries or any(argument is not cls for argument in self.arguments))
 
 
+def has_pickle_hooks(cls: type) -> bool:
+    return any(
+        getattr(cls, hook) is not getattr(object, hook) for hook in ("__reduce__", "__reduce_ex__", "__getstate__")
+    )
+
+
 def reduced(value: Any, where: KeyPath) -> Recipe | str:
     """A string is the name of a global."""
     try:

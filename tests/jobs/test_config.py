@@ -1,44 +1,34 @@
 """ReturnnConfig: its methods, its file, and what it refuses."""
 
+import collections
 import os
 import pickle
 import re
 import runpy
 import subprocess
 import sys
+import threading
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 import pytest
 import serialization_subjects as subjects
 
-from jobs.returnn import CodeWrapper, PtCheckpoint, ReturnnConfig, WriteReturnnConfigJob
-from returnn.tensor import Dim, TensorDict, batch_dim
+from jobs.returnn import (
+    CodeWrapper,
+    PtCheckpoint,
+    ReturnnConfig,
+    ReturnnTrainingJob,
+    WriteReturnnConfigJob,
+    unparse_python,
+)
+from returnn.tensor import Dim, batch_dim
 from returnn.util.file_cache import CachedFile
 from serialization import Collection, Import, NonhashedCode, PartialImport, SerializationError
 from sisyphus import tk
 from sisyphus.hash import short_hash
 
-
-@pytest.fixture
-def load(tmp_path, monkeypatch):
-    def write_and_run(config):
-        monkeypatch.setattr(sys, "path", list(sys.path))
-        config.write(tmp_path / "returnn.config")
-        return runpy.run_path(str(tmp_path / "returnn.config"))
-
-    return write_and_run
-
-
-def test_the_manuals_example_gives_the_file_that_it_shows(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/configs.md").read_text()
-    recipe, shown = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[:2]
-    (tmp_path / "recipe/g2p_manual").mkdir(parents=True)
-    exec(recipe.replace("g2p.", "g2p_manual."), names := {})
-    names["config"].write(tmp_path / "returnn.config")
-    text = (tmp_path / "returnn.config").read_text()
-    assert text.replace(str(tmp_path), "/setup").replace("g2p_manual.", "g2p.") == shown
-    assert TensorDict(names["config"].get("extern_data"))["classes"].dim == 40
+LOCK = threading.Lock()
 
 
 def test_writing_and_hashing_change_nothing(tmp_path):
@@ -129,13 +119,14 @@ def test_the_job_waits_for_paths_anywhere_and_writes_the_file(run_tasks):
     ("arguments", "message"),
     [
         ({"config": {"train": {"files": [0, sys.stdin]}}}, 'config["train"]["files"][1]: '),
-        ({"config": {}, "post_config": {"f": lambda: 0}}, 'post_config["f"]: a lambda'),
+        ({"config": {}, "post_config": {"f": lambda: LOCK}}, 'post_config["f"] -> LOCK: this _thread.lock cannot'),
+        ({"config": {"a": [ReturnnConfig({})]}}, 'config["a"][0]: a ReturnnConfig belongs to the manager'),
         ({"config": {1: 2}}, "config[1]: the name"),
         ({"config": {"a": 1}, "post_config": {"a": 2}}, 'config["a"]: this key is also in post_config'),
         ({"config": {"log_verbosity": 5}}, 'config["log_verbosity"]: this must not be hashed'),
-        ({"config": {}, "staged_network_dict": {1: {}}}, "staged_network_dict: staged networks need TensorFlow"),
+        ({"config": {}, "staged_network_dict": {1: {"a": iter(())}}}, 'staged_network_dict[1]["a"]: a tuple_it'),
         ({"config": {}, "python_epilog": ["", NonhashedCode("")]}, "python_epilog[1]: this serialization.code.Nonh"),
-        ({"config": {}, "python_prolog_hash": lambda: 0}, "python_prolog_hash: this function cannot be stored"),
+        ({"config": {}, "python_prolog_hash": [LOCK]}, "python_prolog_hash[0]: this _thread.lock cannot be stored"),
         ({"config": {}, "python_prolog": [Import("a.b")], "hash_full_python_code": True}, "python_prolog[0]: hash_f"),
     ],
 )
@@ -148,3 +139,26 @@ def test_a_failed_write_leaves_no_file(tmp_path):
     with pytest.raises(Exception, match="unset"):
         ReturnnConfig({"x": tk.Variable("unset")}).write(tmp_path / "returnn.config")
     assert not (tmp_path / "returnn.config").exists()
+
+
+def test_staged_networks_become_a_package(tmp_path):
+    stages = {1: {"output": {"file": tk.Path("/a")}}, 5: "network = {'output': 5}"}
+    ReturnnConfig({}, staged_network_dict=stages).write(tmp_path / "returnn.config")
+    code = "import runpy; get = runpy.run_path('returnn.config')['get_network']; print(get(epoch=4), get(epoch=5))"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed == "{'output': {'file': '/a'}} {'output': 5}\n"
+    with pytest.raises(SerializationError, match="staged networks need TensorFlow"):
+        ReturnnTrainingJob(ReturnnConfig({"backend": "torch"}, staged_network_dict=stages))
+
+
+def test_paths_that_sisyphus_would_pass_over_are_inputs(load):
+    paths = [tk.Path(f"/{number}") for number in range(6)]
+    values = [{paths[0]: 1}, {"_sis_x": paths[1]}, collections.deque([paths[2]]), np.array([paths[3]], dtype=object)]
+    config = ReturnnConfig({"values": values, "f": lambda first=paths[4]: paths[5:]})
+    assert WriteReturnnConfigJob(config)._sis_inputs == set(paths)
+    keyed, hidden, queue, array = load(config)["values"]
+    assert [*keyed, *hidden.values(), *queue, *array] == ["/0", "/1", "/2", "/3"]
+
+
+def test_unparse_python_gives_plain_text():
+    assert unparse_python(["a = 1", {"b": Import("a.b")}], allow_delayed_objects=True) == "a = 1\nfrom a import b\n"

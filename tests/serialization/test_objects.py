@@ -152,9 +152,10 @@ def test_ready_made_code_runs():
         (["x = 1", "def f(:"], r"python_prolog: 'def f\(:' is not valid Python"),
         (Collection([NonhashedCode("x =")]), "'x =' is not valid Python"),
         ([lambda: 0], r"python_prolog\[0\]: a lambda"),
-        (Collection([ExplicitHash(lambda: 0)]), r"serializer_objects\[0\].hash: .* cannot be stored"),
+        ([{"class": "HDFDataset", "files": "a"}], r"python_prolog\[0\]: this dict describes a dataset"),
+        ({"files": [tk.Path("a")]}, r'python_prolog\["files"\]\[0\]: the name of a file is not code'),
     ],
-    ids=["values", "syntax", "nonhashed syntax", "lambda", "explicit hash"],
+    ids=["values", "syntax", "nonhashed syntax", "lambda", "dataset", "path"],
 )
 def test_bad_code_is_refused_early(code, message):
     with pytest.raises(SerializationError, match=message):

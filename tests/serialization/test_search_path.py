@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from serialization import ExternalImport, Import
 from serialization.errors import KeyPath
-from serialization.script import Script
+from serialization.script import Script, Setting
 from serialization.search_path import search_path_for
 from sisyphus import gs, tk
 
@@ -20,13 +21,14 @@ def write(path, text=""):
 def output_of(value, prolog=None):
     script = Script()
     script.add_code(prolog, KeyPath("prolog"))
-    script.add_settings([("value", value, KeyPath("value"))])
+    script.add_settings([Setting("value", value, KeyPath("value"))])
     command = [sys.executable, "-I", "-c", f"{script.text()}print(value)"]
     return subprocess.run(command, cwd="/", check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
 @pytest.fixture
-def recipe(tmp_path):
+def recipe(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if "tests" not in Path(folder).parts[-2:]])
     write(tmp_path / "recipe/lab/__init__.py")
     write(tmp_path / "recipe/lab/model.py", "from neighbour import SIZE")
     write(tmp_path / "recipe/neighbour.py", "SIZE = 7")
@@ -42,7 +44,7 @@ def test_recipe_modules_are_found_without_being_imported(recipe, name):
 def test_modules_that_only_text_names_are_found(recipe):
     assert output_of(1, prolog="import os, lab.model as model") == "1"
     script = Script()
-    script.add_settings([("optimizer", {"class": "lab.model.Sophia"}, KeyPath("config"))])
+    script.add_settings([Setting("optimizer", {"class": "lab.model.Sophia"}, KeyPath("config"))])
     assert f'sys.path.append("{recipe}")' in script.text()
 
 
@@ -64,6 +66,13 @@ def test_a_folder_on_the_writers_path_keeps_its_precedence(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(tmp_path / "fork")
     monkeypatch.delitem(sys.modules, "filelock", raising=False)
     assert output_of(Import("filelock.ORIGIN")) == "fork"
+
+
+def test_a_recipe_module_may_import_from_a_folder_that_the_settings_added(recipe, tmp_path):
+    write(tmp_path / "library/layers.py", "WIDTH = 3")
+    write(recipe / "lab/big.py", "from layers import WIDTH")
+    sys.path.append(str(tmp_path / "library"))
+    assert output_of(Import("lab.big.WIDTH")) == "3"
 
 
 def test_the_last_external_import_wins(tmp_path):

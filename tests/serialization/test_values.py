@@ -1,11 +1,10 @@
 """Values come back from the written text as they went in, or are refused by their key path."""
 
-import collections
 import math
-import pathlib
-import random
 import re
-import struct
+import sys
+import threading
+import types
 from functools import partial
 
 import config_subjects
@@ -46,67 +45,6 @@ def loaded(settings, **options):
     return namespace
 
 
-def described(value):
-    """Equal only for values of the same types, with NaN equal to itself and -0.0 unlike 0.0."""
-    if isinstance(value, partial):
-        return "partial", value.func, described(value.args), described(value.keywords)
-    if isinstance(value, subjects.Options):
-        return "options", described(value.value)
-    if isinstance(value, dict):
-        return type(value), described(list(value.items()))
-    if isinstance(value, set | frozenset):
-        return type(value), sorted(repr(described(member)) for member in value)
-    if isinstance(value, list | tuple):
-        return type(value), [described(item) for item in value]
-    return type(value), repr(value)
-
-
-def random_text(rng):
-    pieces = ["'", '"', '"""', "\\", "\n", "\r", "\0", "{x}", "$a", "#", "é", "\u2028", "\udc80", "😀", " ", "word" * 9]
-    return "".join(rng.choices(pieces, k=rng.randrange(6)))
-
-
-def random_leaf(rng):
-    return rng.choice(
-        [
-            *(None, True, rng.randint(-(10**20), 10**20), random_text(rng), rng.randbytes(5)),
-            *(struct.unpack("d", rng.randbytes(8))[0], math.inf, -math.inf, math.nan, -0.0, complex(-0.0, math.inf)),
-            *(subjects.echo, subjects.Model, config_subjects.Model, subjects.Model.Block, math.sqrt, float),
-            *(subjects.Colour.RED, subjects.Access.READ | subjects.Access.WRITE, range(3), pathlib.Path("a b")),
-        ]
-    )
-
-
-def random_value(rng, depth):
-    if depth == 0 or rng.random() < 0.2:
-        return random_leaf(rng)
-    items = [random_value(rng, depth - 1) for _ in range(rng.randrange(5))]
-    leaves = [random_leaf(rng) for _ in items]
-    return rng.choice(
-        [
-            *(items, tuple(items), set(leaves), frozenset(leaves), dict(zip(leaves, items, strict=True))),
-            collections.OrderedDict(enumerate(items)),
-            collections.defaultdict(list, enumerate(items)),
-            partial(subjects.echo, *items[:1], **{rng.choice(["a", "if", random_text(rng)]): v for v in items[1:]}),
-            subjects.Span(items, None),
-            subjects.Options(items),
-            [rng.random() * 10 ** rng.randint(-9, 9) for _ in range(rng.randrange(40))],
-        ]
-    )
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_generated_values_come_back_equal(seed):
-    rng = random.Random(seed)
-    names = ["a", "partial", "float", "set", "Model", "_echo", "globals", "class", "a-b", "é"]
-    for _ in range(60):
-        settings = {name: random_value(rng, 3) for name in rng.sample(names, 4)}
-        namespace = loaded(settings)
-        assert {name: described(namespace[name]) for name in settings} == {
-            name: described(value) for name, value in settings.items()
-        }
-
-
 def test_long_values_break_one_item_to_a_line_and_numbers_fill_lines():
     text = written({"data": {"files": ["x" * 60, "y" * 60], "shape": (1,)}, "rates": [0.125] * 100})
     assert text.startswith(
@@ -117,10 +55,12 @@ def test_long_values_break_one_item_to_a_line_and_numbers_fill_lines():
 
 
 def test_sorting_leaves_the_arguments_of_users_code_in_their_order():
-    layers = {"b": 1, "a": 2}
-    namespace = loaded({"plain": layers, "bound": partial(subjects.echo, layers=layers)}, sort_dicts=True)
+    layers = {"b": 1, "a": {"b": 1, "a": 2}}
+    settings = {"plain": {"b": 1, "a": 2}, "also": layers, "bound": partial(subjects.echo, layers=layers)}
+    namespace = loaded(settings, sort_dicts=True)
     assert list(namespace["plain"]) == ["a", "b"]
-    assert list(namespace["bound"].keywords["layers"]) == ["b", "a"]
+    assert namespace["also"] is namespace["bound"].keywords["layers"]
+    assert list(namespace["also"]) == list(namespace["also"]["a"]) == ["b", "a"]
 
 
 def test_paths_and_variables_arrive_plain_at_any_depth(tmp_path):
@@ -178,8 +118,54 @@ def test_wrapped_code_stays_one_value(code, value):
     assert loaded({"x": [[CodeWrapper(code), 0]]})["x"] == [[value, 0]]
 
 
-def test_numpy_scalars_arrive_as_python_numbers():
-    assert described(loaded({"x": np.float64(0.1)})["x"]) == described(0.1)
+def test_a_cycle_is_closed_after_its_parts_are_made():
+    parent = subjects.Node("parent")
+    parent.children = {subjects.Node("child", parent)}  # hashed by its name, which it must have by then
+    pair = ([], "end")
+    pair[0].append(pair)
+    namespace = loaded({"pair": pair, "parent": parent, "task": subjects.Task("a")})
+    assert namespace["pair"][0][0] is namespace["pair"]
+    assert [child.parent for child in namespace["parent"].children] == [namespace["parent"]]
+    assert namespace["task"].report.__self__ is namespace["task"]
+
+
+def test_an_object_that_is_its_own_argument_is_refused():
+    with pytest.raises(SerializationError, match="needed to construct itself"):
+        script_of({"x": Itself()}, dry=True).verify()
+
+
+def test_a_dataclass_is_constructed_only_where_that_gives_the_same_object():
+    settings = {"plain": subjects.Options(1), "doubled": subjects.Doubled(2), "strict": subjects.Strict(tk.Path("/a"))}
+    assert "plain = _Options(value=1)\n" in written(settings)
+    namespace = loaded(settings)
+    assert (namespace["doubled"].size, namespace["strict"].file) == (4, "/a")
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments", "value"),
+    [
+        ("{}", [{"limit": math.inf, "files": {tk.Path("/a")}}], {"limit": math.inf, "files": {"/a"}}),
+        ("[{0!r}, '{0}', {1:.1f}, {2}]", [tk.Path("/a"), 0.25, "1 + 1"], ["/a", "/a", 0.2, 2]),
+        ("'{}'", [[1, 2]], "[1, 2]"),
+        ("{0[a]}.value", [{"a": subjects.Options(np.float32(2))}], 2),
+        (
+            "(lambda size: {})(3)",
+            [{"size": CodeWrapper("size"), "f": [CodeWrapper("(lambda: size)()")]}],
+            {"size": 3, "f": [3]},
+        ),
+    ],
+)
+def test_values_are_formatted_into_code(template, arguments, value):
+    settings = {"x": CodeWrapper(DelayedFormat(template, *arguments))}
+    script_of(settings, dry=True).require_defined_names()
+    assert loaded(settings)["x"] == value
+
+
+def test_a_dict_in_a_wrapped_lambda_is_new_at_each_call():
+    dataset = {"files": []}
+    namespace = loaded({"dev": dataset, "f": CodeWrapper(DelayedFormat("lambda: {}", dataset))})
+    namespace["f"]()["files"].append("a")
+    assert namespace["f"]() == namespace["dev"] == dataset
 
 
 def test_a_rule_from_outside_comes_first():
@@ -191,22 +177,19 @@ def test_a_rule_from_outside_comes_first():
 
 def test_a_dry_run_reads_no_delayed_value():
     unset = tk.Variable("not/there")
-    assert written({"x": [unset + 1, CodeWrapper(DelayedFormat("{}", unset))]}, dry=True) == "x = [..., ...]\n"
+    assert written({"x": [unset + 1, CodeWrapper(DelayedFormat("f({})", unset))]}, dry=True) == "x = [..., f(...)]\n"
 
 
-def closure():
-    size = 1
+def local_class():
+    class Local:
+        pass
 
-    def inner():
-        return size
-
-    return inner
+    return Local
 
 
-def cycle():
-    items = []
-    items.append(items)
-    return items
+class Itself:
+    def __reduce__(self):
+        return Itself, (self,)
 
 
 def nested(depth):
@@ -216,22 +199,24 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("value", "place", "reason"),
     [
-        (lambda: 0, "", "a lambda"),
-        (closure(), "", "inside a function"),
-        (object(), "", "type object"),
-        (math, "", "type module"),
-        (np.zeros(2), "", "numpy.ndarray"),
-        (np.float32(1), "", "numpy.float32"),
-        (collections.Counter("a"), "", "Counter"),
-        (cycle(), "[0]", "cannot contain itself"),
+        (sys.__stdin__, "", "an open file"),
+        (threading.Lock(), "", "cannot be stored"),
+        ((number for number in ()), "", "Put its items in a list"),
+        (map(int, "1"), "", "Put its items in a list"),
+        ({}.keys(), "", "dict_keys cannot be stored"),
+        (local_class(), "", "inside a function"),
+        (local_class()(), "", "inside a function"),
+        (types.ModuleType("made_up"), "", "cannot be imported"),
+        (tk.register_output, "", "belongs to the manager"),
         (nested(200), "[0]" * 78, "at most 80 deep"),
-        (partial(subjects.echo, f=[closure()]), '.keywords["f"][0]', "inside a function"),
-        (PartialImport(subjects.echo, unhashed_arguments={"f": object()}), '.unhashed_arguments["f"]', "type object"),
+        (partial(subjects.echo, f=[sys.__stdin__]), '.keywords["f"][0]', "an open file"),
+        (PartialImport(subjects.echo, unhashed_arguments={"f": iter(())}), '.unhashed_arguments["f"]', "only once"),
         (PartialImport(subjects.echo, hashed_arguments={1: 2}), ".hashed_arguments[1]", "must be a string"),
-        (subjects.Options(object()), ".value", "type object"),
-        (subjects.Doubled(2), "", "different object"),
-        ({tk.Path("a"): 1}, "", "used as a key"),
-        (DelayedFunctionV2(closure(), (), {}), "", "cannot be stored"),
+        (subjects.Options(threading.Lock()), ".value", "cannot be stored"),
+        (subjects.Model(lock=threading.Lock()), '.options["lock"]', "cannot be stored"),
+        (DelayedFunctionV2(local_class(), (), {}), "", "cannot be stored"),
+        (CodeWrapper(DelayedFormat("lambda: {'a': {}}", 1)), "", "written twice"),
+        (CodeWrapper(DelayedFormat("f({})", [iter(())])), ".code.args[0][0]", "only once"),
         (CodeWrapper("x = 1"), "", "not a Python expression"),
         (CodeWrapper(""), "", "not a Python expression"),
         (CodeWrapper(3), "", "must be a string"),

@@ -1,6 +1,7 @@
 """Importable things for the serializer's tests to put into configs."""
 
 import enum
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,3 +56,53 @@ class Doubled:
 
     def __post_init__(self):
         self.size *= 2
+
+
+@dataclass
+class Strict:
+    file: object
+
+    def __post_init__(self):
+        assert isinstance(self.file, os.PathLike)
+
+
+@dataclass
+class Task:
+    name: str
+    report: object = None
+
+    def __post_init__(self):
+        self.report = self.report or self.describe
+
+    def describe(self):
+        return self.name
+
+
+class Node:
+    def __init__(self, name, parent=None):
+        self.name, self.parent = name, parent
+
+    def __hash__(self):
+        return hash(self.name)
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+class Stateful:
+    def __init__(self, value):
+        self.value = value
+
+    def __getstate__(self):
+        return [self.value]
+
+    def __setstate__(self, state):
+        [self.value] = state
+
+
+class Items(list):
+    pass
