@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import graphs, manager, training
+from benchmarks import configs, graphs, manager, training
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "independent": manager.independent,
     "restart": manager.restart,
     "scaling": graphs.scaling,
+    "configs": configs.many_files,
     "training": training.example,
 }
 

@@ -1,12 +1,11 @@
 """Building graphs and walking them."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import setups
-from benchmarks.measure import MEROPE, Comparison, Cost, best_of_three, measure
+from benchmarks.measure import MEROPE, Comparison, best_of_three, measure, printed
 
 _WALK = "print('jobs:', sum(map(len, tk.sis_graph.get_jobs_by_status(skip_finished=True).values())))"
 
@@ -25,7 +24,7 @@ def large(directory: Path) -> Iterator[Comparison]:
     setup = setups.chains(directory, count=5000, length=10)
     arguments = ("console", "--script", "-c", _WALK)
     ours, theirs = best_of_three(lambda: setups.merope(setup, *arguments), lambda: setups.sisyphus(setup, *arguments))
-    if any(_printed(cost, "jobs") != 50_000 for cost in (ours, theirs) if cost):
+    if any(printed(cost, "jobs") != 50_000 for cost in (ours, theirs) if cost):
         raise RuntimeError("The walk did not reach every job.")
     yield Comparison("Build and walk a graph of 50,000 small jobs", ours.seconds, theirs.seconds if theirs else None)
     yield Comparison("Its peak memory", ours.megabytes, theirs.megabytes if theirs else None, "MB")
@@ -45,7 +44,7 @@ def gmm(directory: Path) -> Iterator[Comparison]:
         lambda: setups.sisyphus(directory, "console", "--script", PYTHONPATH=setups.ORIGINALS_PACKAGES),
     )
     work = "Build the LibriSpeech-100 GMM graph, without its imports"
-    yield Comparison(work, _printed(ours, "seconds"), _printed(theirs, "seconds") if theirs else None)
+    yield Comparison(work, printed(ours, "seconds"), printed(theirs, "seconds") if theirs else None)
 
 
 def scaling(directory: Path) -> Iterator[Comparison]:
@@ -58,7 +57,3 @@ def scaling(directory: Path) -> Iterator[Comparison]:
         shape = f"{count * length:,} jobs" if count > 1 else f"a chain {length:,} deep"
         yield Comparison(f"Build, link and plan {shape}", cost.seconds, None)
         yield Comparison("Its peak memory", cost.megabytes, None, "MB")
-
-
-def _printed(cost: Cost, name: str) -> float:
-    return float(re.findall(rf"^{name}: (.*)", cost.output, re.MULTILINE)[0])

@@ -1,6 +1,7 @@
 """Time and memory of whole commands."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -39,20 +40,25 @@ class Comparison:
 
 def measure(directory: Path, *command: str | Path, typed: str = "", status: int = 0, **environment: str) -> Cost:
     """The command has to end with this status."""
-    with tempfile.TemporaryFile("w+") as answers, tempfile.TemporaryFile("w+") as printed:
+    with tempfile.TemporaryFile("w+") as answers, tempfile.TemporaryFile("w+") as output_file:
         answers.write(typed)
         answers.seek(0)
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, cwd=directory, env=os.environ | environment, stdin=answers, stdout=printed, stderr=printed
+            command, cwd=directory, env=os.environ | environment, stdin=answers, stdout=output_file, stderr=output_file
         )
         _, ending, usage = os.wait4(process.pid, 0)
         took, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(ending)
-        printed.seek(0)
-        output = printed.read()
+        output_file.seek(0)
+        output = output_file.read()
     if process.returncode != status:
         raise RuntimeError(f"{command} failed:\n{output[-4000:]}")
     return Cost(took, usage.ru_maxrss / 1024, output)
+
+
+def printed(cost: Cost, name: str) -> float:
+    """The number on the command's line `name: ...`."""
+    return float(re.findall(rf"^{name}: (.*)", cost.output, re.MULTILINE)[0])
 
 
 def best_of_three(ours: Callable[[], Cost], theirs: Callable[[], Cost | None]) -> tuple[Cost, Cost | None]:

@@ -4,6 +4,7 @@ Many of those read a whole corpus as they start, so every step runs on made-up d
 """
 
 import ast
+import pickle
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -64,6 +65,7 @@ def perform(take: Take) -> None:
 
 def _run(take: Take, rnn: Any, settings: dict[str, Any], *, is_training: bool) -> None:
     take.begin("reading the options")
+    _require_picklable(rnn.config)
     _scale_down(take, settings)
     rnn.init_log()
     rnn.init_backend_engine()
@@ -87,6 +89,16 @@ def _run(take: Take, rnn: Any, settings: dict[str, Any], *, is_training: bool) -
     if take.stage in (_BUILDING, BATCHING):
         raise RuntimeError("RETURNN ended without a step.")
     take.require_outputs()
+
+
+def _require_picklable(config: Any) -> None:
+    """RETURNN sends the whole config to its loader process, which a rehearsal does without."""
+    if (config.typed_dict.get("torch_dataloader_opts") or {}).get("num_workers", 1):
+        try:
+            pickle.loads(pickle.dumps(config))
+        except Exception as error:
+            advice = " It cannot send arrays under this NumPy: use lists." if "fromstring" in str(error) else ""
+            raise ConfigError(f"RETURNN cannot hand this config to its loader process: {error!r}.{advice}") from None
 
 
 def _scale_down(take: Take, settings: dict[str, Any]) -> None:

@@ -12,14 +12,14 @@ from serialization.tree import Atom, Body, Node, Shared
 class Census:
     def __init__(self, roots: Iterable[Node]) -> None:
         self.captured: set[Shared] = set()  # which a function's body refers to by name
-        self.cycles: dict[Shared, Shared] = {}  # for each member of a knot of cycles, the one that was met first
+        self.cyclic: set[Shared] = set()
         self._uses: Counter[Shared] = Counter()
-        self._open: dict[Shared, int] = {}  # those whose knot is not yet known, in order
+        self._open: dict[Shared, int] = {}  # those whose cycles are not all known yet, in order
         for root in roots:
             self._visit(root)
 
     def needs_variable(self, node: Shared) -> bool:
-        return node in self.cycles or node in self.captured or (node.has_identity and self._uses[node] > 1)
+        return node in self.cyclic or node in self.captured or (node.has_identity and self._uses[node] > 1)
 
     def _visit(self, node: Node) -> float:
         """The position of the first open object that `node` leads to, as in Tarjan's algorithm."""
@@ -39,7 +39,7 @@ class Census:
         while len(self._open) > position:
             member, _ = self._open.popitem()
             if earliest == position:
-                self.cycles[member] = node
+                self.cyclic.add(member)
         return _NONE
 
 

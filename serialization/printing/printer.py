@@ -38,7 +38,7 @@ class Printer:
         self._variables: dict[Shared, str] = {}
         self._begun: set[Shared] = set()
         self._unborn: list[Shared] = []  # whose first statement is being put together
-        self._postponed: defaultdict[Shared | None, list[Callable[[], object]]] = defaultdict(list)
+        self._postponed: defaultdict[Shared, list[Callable[[], object]]] = defaultdict(list)
         self._lines: list[str] = []
         self._future_imports: list[str] = []
 
@@ -48,8 +48,8 @@ class Printer:
         return text + "\n" if text else ""
 
     def _paragraphs(self) -> Iterator[str]:
-        # The user's code may prepare for an import, so none moves up across it.
-        for _, run in itertools.groupby(self._statements, key=type):
+        # The prolog may prepare for an import, so none moves up across it.
+        for _, run in itertools.groupby(self._statements, key=lambda part: getattr(part, "is_setting", None)):
             statements = list(run)
             if texts := [part.text or "" for part in statements if isinstance(part, Verbatim)]:
                 yield self._without_future_imports("\n".join(texts)).strip("\n")
@@ -73,7 +73,7 @@ class Printer:
         for part in assignments:
             if not isinstance(part.value, Imported) or not tree.is_name(part.name):
                 self._assign(part.name, part.value)
-            elif part in movable:
+            elif part.is_setting and part in movable:
                 self._imports.bind(part.value, part.name)
             else:
                 self._lines.append(import_statement((part.value, part.name)))
@@ -122,7 +122,7 @@ class Printer:
         """A function looks its names up when it is called, so in a cycle they can be defined after it."""
         if isinstance(node, Imported):
             return self._imports.local_name(node)
-        self._when_possible(node, functools.partial(self._define, node))
+        self._when_possible([node], functools.partial(self._define, node))
         return self._name_of(node)
 
     def _name_of(self, node: Shared) -> str:
@@ -131,36 +131,48 @@ class Printer:
         return self._variables[node]
 
     def _define(self, node: Shared) -> str:
-        name, cycle = self._name_of(node), self._census.cycles.get(node)
+        name, is_cyclic = self._name_of(node), node in self._census.cyclic
         if node in self._unborn:
             raise refusal(KeyPath(node.hint.lstrip("_")), "this value is needed to construct itself.")
         if node in self._begun:
             return name
         self._begun.add(node)
-        is_stepwise = node.start and (cycle or not node.value)
+        is_stepwise = node.start and (is_cyclic or not node.value)
         first, steps = (node.start, node.steps) if is_stepwise else (node.value, ())
         assert first
         self._unborn.append(node)
         first = self._named(first)
-        lines = [] if cycle else self._step_lines(steps, name)  # so that what they need stands before the object
+        lines = [] if is_cyclic else self._step_lines(steps, name)  # so that what they need stands before the object
         self._unborn.pop()
         self._bind(name, first)
         self._lines += lines
-        if cycle:
-            self._when_possible(node, lambda: self._lines.extend(self._step_lines(steps, name)))
+        if is_cyclic:
+            self._when_possible(steps, lambda: self._lines.extend(self._step_lines(steps, name)))
+        for action in self._postponed.pop(node, ()):
+            action()
         return name
 
     def _step_lines(self, steps: Sequence[Node], name: str) -> list[str]:
         return [lay_out(self._named(step, Atom(name))) for step in steps]
 
-    def _when_possible(self, node: Shared, action: Callable[[], object]) -> None:
-        """As soon as each member of its cycle that has been begun exists."""
-        cycle = self._census.cycles.get(node)
-        if cycle and any(self._census.cycles.get(other) is cycle for other in self._unborn):
-            self._postponed[cycle].append(action)
+    def _when_possible(self, parts: Sequence[Node], action: Callable[[], object]) -> None:
+        """At once, unless `parts` need an object that is still being put together."""
+        if blocker := self._unborn_in(parts):
+            self._postponed[blocker].append(functools.partial(self._when_possible, parts, action))
         else:
-            for waiting in [*self._postponed.pop(cycle, ()), action]:
-                waiting()
+            action()
+
+    def _unborn_in(self, parts: Iterable[Node]) -> Shared | None:
+        pending, seen = list(parts), set()
+        for part in pending:
+            if not isinstance(part, Shared):
+                pending += () if isinstance(part, Body) else tree.children(part)
+            elif part in self._unborn:
+                return part
+            elif part in self._census.cyclic and part not in self._begun and part not in seen:
+                seen.add(part)
+                pending += filter(None, [part.start or part.value])
+        return None
 
 
 def _spaced(statements: list[str]) -> Iterator[str]:

@@ -324,3 +324,9 @@ def test_returnn_finds_a_typo_and_a_missing_output(check_apart, real_returnn):
     verdict, said = check_apart(forward(checkpoint=pending, forward_callback=callback, torch_ampp=1, job=root))
     assert verdict == "failed"
     assert re.match('Nothing reads config."torch_ampp".*\n.*did not write out.txt.*other', said), said
+
+
+def test_returnn_finds_a_config_that_its_loader_process_cannot_get(check_apart, real_returnn):
+    job = training(epilog="import threading; lock = threading.Lock()", job={"returnn_root": str(real_returnn)})
+    verdict, said = check_apart(job)
+    assert verdict == "failed" and "cannot hand this config to its loader process" in said, said
