@@ -18,7 +18,9 @@ from sisyphus import tk
 config = ReturnnConfig({"backend": "torch"}, python_prolog=open("prolog.py").read())
 training = ReturnnTrainingJob(config, num_epochs=2, cpu_rqmt=1).add_alias("train")
 average = AverageTorchCheckpointsJob(checkpoints=list(training.out_checkpoints.values()))
-forward = ReturnnForwardJobV2(model_checkpoint=average.out_checkpoint, returnn_config=config, output_files=["outputs.npz"])
+forward = ReturnnForwardJobV2(
+    model_checkpoint=average.out_checkpoint, returnn_config=config, output_files=["outputs.npz"]
+)
 tk.register_output("outputs.npz", forward.add_alias("forward").out_files["outputs.npz"])
 """
 
