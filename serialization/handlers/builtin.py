@@ -13,7 +13,7 @@ from typing import Any
 from serialization import tree
 from serialization.converter import Converter, Handler, Style, hint_for
 from serialization.errors import KeyPath
-from serialization.portable.forms import rank
+from serialization.portable.forms import is_flat, rank
 from serialization.tree import THIS, Atom, Group, Imported, Node, Shared
 
 
@@ -47,6 +47,8 @@ def _complex(value: complex, converter: Converter, where: KeyPath) -> Node:
 
 
 def _items(value: list[Any] | tuple[Any, ...], converter: Converter, where: KeyPath) -> list[Node]:
+    if converter.mode.dry and is_flat(value):
+        return []
     return [converter.convert(item, where.item(index)) for index, item in enumerate(value)]
 
 
@@ -54,7 +56,7 @@ def _tuple(value: tuple[Any, ...], converter: Converter, where: KeyPath) -> Node
     def build() -> Node:
         return Group("(", _items(value, converter, where), ")", is_tuple=True)
 
-    if converter.is_inside_code:
+    if converter.is_inside_code or is_flat(value):
         return build()
     return converter.expression(value, f"_{where.label()}", build, is_mutable=False)
 

@@ -13,7 +13,7 @@ import math
 import pathlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import is_
 from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
@@ -26,6 +26,7 @@ from sisyphus.hash import get_object_state, sis_hash_helper
 from sisyphus.tools import extract_paths
 
 _PLAIN = frozenset({NoneType, bool, int, float, complex, str, bytes})
+_FLAT = _PLAIN | {tk.Path}
 _LAST = (3, 0)
 _WHOLE = (bytes, type, enum.Enum, pathlib.PurePath, ModuleType, tk.AbstractPath, Job)
 
@@ -62,6 +63,14 @@ def rank(value: object) -> tuple[int, Any]:
         return 2, hash_of(value, KeyPath("a key"))
     except Exception:  # whoever goes on to use it will say what is wrong
         return _LAST
+
+
+def is_flat(items: Collection[object]) -> bool:
+    """Whether it holds only literals, paths and tuples of them, as a long list of files does. That needs no walk."""
+    if (kinds := set(map(type, items))) <= _FLAT:
+        return True
+    inner = (part for item in items if type(item) is tuple for part in item)
+    return kinds - {tuple} <= _FLAT and _FLAT.issuperset(map(type, inner))
 
 
 class Hashed:
@@ -132,7 +141,9 @@ class _Walk:
         return self._array(value, where) or self._object(value, where)
 
     def _sequence(self, value: list[Any] | tuple[Any, ...], where: KeyPath) -> Any:
-        forms = [item if _is_whole(item) else self.form(item, where.item(n)) for n, item in enumerate(value)]
+        if is_flat(value):
+            return value
+        forms = [self.form(item, where.item(index)) for index, item in enumerate(value)]
         return value if all(map(is_, forms, value)) else type(value)(forms)
 
     def _set(self, value: Iterable[Any], where: KeyPath) -> Any:
