@@ -19,9 +19,17 @@ def summarize(error: BaseException) -> str:
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback without Merope's frames, so that it ends at the user's line. Whole if none is the user's."""
-    shown = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in shown.stack if not is_machinery(frame.filename)]
+    """The traceback without Merope's frames, so that it ends at the user's line. Whole if none is the user's.
+
+    An error that is its caller's fault can name more packages to leave out, in its attribute `hidden_packages`.
+    """
+    shown, packages = traceback.TracebackException.from_exception(error), getattr(error, "hidden_packages", ())
+    hidden = {
+        frame.f_code.co_filename
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in packages
+    }
+    frames = [frame for frame in shown.stack if not (is_machinery(frame.filename) or frame.filename in hidden)]
     if frames or isinstance(error, SyntaxError):
         shown.stack = traceback.StackSummary.from_list(frames)
     return "".join(shown.format()).rstrip()

@@ -46,6 +46,8 @@ class KeyPath(NamedTuple):
 class SerializationError(ValueError):
     """A value cannot be written into a config, hashed or stored with its job."""
 
+    hidden_packages = ("jobs", "serialization")  # so that the manager's traceback ends at the recipe's line
+
 
 def refusal(where: KeyPath, reason: str) -> SerializationError:
     return SerializationError(f"{where}: {reason}")

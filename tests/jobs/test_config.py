@@ -162,3 +162,12 @@ def test_paths_that_sisyphus_would_pass_over_are_inputs(load):
 
 def test_unparse_python_gives_plain_text():
     assert unparse_python(["a = 1", {"b": Import("a.b")}], allow_delayed_objects=True) == "a = 1\nfrom a import b\n"
+
+
+def test_the_command_shows_the_recipes_line_and_starts_nothing(setup):
+    line = 'job = ReturnnTrainingJob(ReturnnConfig({"backend": "torch", "train": {"files": [open(__file__)]}}))'
+    setup.write("config.py", f"from jobs.returnn import *\n{line}")
+    output = setup.merope("run", status=1)
+    assert re.findall(r'File ".*/(.*)", line (\d+)', output) == [("config.py", "2")]
+    assert 'config["train"]["files"][0]: an open file' in output
+    assert not (setup / "work").exists()
