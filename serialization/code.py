@@ -52,8 +52,7 @@ class Call(SerializerObject):
 
     @property
     def is_constant(self) -> bool:
-        values = (value for _, value in (*self.kwargs, *self.unhashed_kwargs))
-        return all(isinstance(value, str | int | float | None) or getattr(value, "is_constant", 0) for value in values)
+        return snippets.is_known_early([self.kwargs, self.unhashed_kwargs])
 
     def get(self) -> str:
         pairs = [*self.kwargs, *self.unhashed_kwargs]
@@ -63,7 +62,7 @@ class Call(SerializerObject):
     def as_expression(self, converter: Converter, where: KeyPath) -> Node:
         if self.return_assign_variables:
             raise refusal(where, "a Call with return_assign_variables is a statement. Put it in python_prolog.")
-        return code_expression(self.get() if self.is_constant else self, converter, where)
+        return code_expression(self, converter, where)
 
     def _sis_hash(self) -> bytes:
         hashed = ("callable_name", "kwargs", "return_assign_variables")
@@ -132,7 +131,7 @@ class NonhashedCode(_Nonhashed):
 
     @property
     def is_constant(self) -> bool:
-        return isinstance(self.code, str)
+        return snippets.is_known_early(self.code)
 
     def get(self) -> str:
         return str(snippets.resolved(self.code))

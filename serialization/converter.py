@@ -27,6 +27,7 @@ class Style(enum.Flag):
 
     SORT_DICTS = enum.auto()
     CACHE_FILES = enum.auto()
+    OWN_CONTAINERS = enum.auto()  # lists and dicts are copied, not shared
 
 
 EXACT = Style(0)
@@ -55,6 +56,7 @@ class Converter:
         self._handlers: dict[type, Handler] = {}
         self._depth = 0
         self._open: set[Shared] = set()
+        self._open_copies: dict[int, Shared] = {}
         self._shared: dict[int, tuple[object, Shared, Style]] = {}
 
     def convert(self, value: object, where: KeyPath) -> Node:
@@ -94,6 +96,8 @@ class Converter:
 
     def shared(self, value: object, hint: str, build: Callable[[Shared], None]) -> Shared:
         """The one node of `value`, which `build` fills in. Where two uses differ in style, the more exact one wins."""
+        if Style.OWN_CONTAINERS in self.style and type(value) in (dict, list, set, tuple):
+            return self._copied(value, hint, build)
         _, node, style = self._shared.get(id(value)) or (None, Shared(hint), None)
         self.has_cycles |= node in self._open
         if style is None or style not in self.style:
@@ -104,6 +108,14 @@ class Converter:
             self._open.discard(node)
             self.style = outer
         return node
+
+    def _copied(self, value: object, hint: str, build: Callable[[Shared], None]) -> Shared:
+        if id(value) in self._open_copies:
+            self.has_cycles = True
+            return self._open_copies[id(value)]
+        node = self._open_copies[id(value)] = Shared(hint)
+        build(node)
+        return self._open_copies.pop(id(value))
 
     def expression(self, value: object, hint: str, build: Callable[[], Node], *, is_mutable: bool = True) -> Shared:
         """The same for an object that one expression makes."""

@@ -8,14 +8,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from serialization import snippets, tree
-from serialization.converter import EXACT, Converter, Mode, Rule, Style
+from serialization.converter import EXACT, Converter, Mode, Style
 from serialization.errors import KeyPath, SerializationError, qualified_name, refusal
 from serialization.handlers import STANDARD_RULES
-from serialization.handlers.delayed import is_unknown
+from serialization.handlers.delayed import can_be_read, read
 from serialization.handlers.imports import original_name
 from serialization.portable.locating import locate
 from serialization.portable.stand_ins import Closure, is_closure
-from serialization.portable.storing import frozen
 from serialization.printing.order import in_running_order, require_defined
 from serialization.printing.printer import Printer, search_path_lines
 from serialization.printing.statements import Assignment, Statement, Verbatim
@@ -24,6 +23,7 @@ from serialization.source import editing, scopes
 from sisyphus import tk
 from sisyphus.delayed_ops import DelayedBase
 
+EPILOG = KeyPath("python_epilog")
 _ONLY_CODE = "A prolog or epilog holds strings, functions, classes and serializer objects; values belong in the config."
 
 
@@ -47,24 +47,28 @@ def settings_of(config: Mapping[Any, object], post_config: Mapping[Any, object])
 
 
 class Script:
-    """A Python file in the making. ``rules`` add handlers, and come before the standard ones.
+    """A Python file in the making: first the prolog, then the settings with the epilog.
 
-    A dry script refuses what a real one would, but reads no delayed value, so its text is of no use.
+    A dry script refuses what a real one would, but waits for no job, so its text is of no use.
     """
 
-    def __init__(self, rules: Iterable[Rule] = (), mode: Mode | None = None) -> None:
-        self.converter = Converter([*rules, *STANDARD_RULES], mode or Mode())
+    def __init__(self, mode: Mode | None = None) -> None:
+        self.converter = Converter(STANDARD_RULES, mode or Mode())
         self._prolog: list[Statement] = []
         self._settings: list[Assignment] = []
         self._epilog: list[Statement] = []
         self._code = self._prolog  # where the next statement goes
         self._folders: list[str] = []
 
-    def add_settings(self, settings: Iterable[Setting]) -> None:
-        """Assign each value to its name. No name may come twice. The code that is added next is the epilog."""
-        for name, value, where, style in settings:
-            self._settings.append(Assignment(name, self.converter.styled(value, where, style), is_setting=True))
+    def add_settings(self, settings: Iterable[Setting], epilog: object = None) -> None:
+        """Assign each value to its name. No name may come twice."""
         self._code = self._epilog
+        self.add_code(epilog, EPILOG)
+        # An epilog that changes a part of one setting must not change another setting that shares that part.
+        words = snippets.names_in("\n".join(part.text or "" for part in self._epilog if isinstance(part, Verbatim)))
+        for name, value, where, style in settings:
+            node = self.converter.styled(value, where, style | (Style.OWN_CONTAINERS if name in words else EXACT))
+            self._settings.append(Assignment(name, node, is_setting=True))
 
     def add_code(self, code: object, where: KeyPath) -> None:
         """Add a whole prolog or epilog. Its syntax is checked as one, since its parts need not be complete."""
@@ -166,14 +170,12 @@ class Script:
         self._code.append(Assignment(str(name), self.converter.convert(function, where)))
 
     def _add_delayed(self, code: DelayedBase, where: KeyPath) -> None:
-        mode = self.converter.mode
-        if mode.dry and not getattr(code, "is_constant", False):
-            frozen(code, where)
-            self._code.append(Verbatim(None, where))
-        elif mode.unknown and is_unknown(code, self.converter, where):
-            self._code += Verbatim(mode.unknown(where), where), Verbatim(None, where)
+        if can_be_read(code, self.converter, where):
+            self.add_part(snippets.resolved(read(code, self.converter, where)), where)
         else:
-            self.add_part(snippets.resolved(code), where)
+            if unknown := self.converter.mode.unknown:
+                self._code.append(Verbatim(unknown(where), where))
+            self._code.append(Verbatim(None, where))
 
 
 def self_contained(build: Callable[[Mode], Script], mode: Mode) -> Script:

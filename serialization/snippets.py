@@ -8,7 +8,10 @@ import re
 from typing import Any
 
 from serialization.errors import KeyPath, refusal
-from sisyphus.delayed_ops import DelayedBase, DelayedFormat
+from sisyphus import gs, tk
+from sisyphus.delayed_ops import Delayed, DelayedAdd, DelayedBase, DelayedFormat, DelayedJoin, DelayedReplace
+
+_JOINING = (Delayed, DelayedAdd, DelayedFormat, DelayedJoin, DelayedReplace)
 
 
 def resolved(value: Any) -> Any:
@@ -19,9 +22,20 @@ def resolved(value: Any) -> Any:
         return resolved(value.get())
     if type(value) is dict:
         return {key: resolved(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
+    if type(value) in (list, tuple, set):
         return type(value)(map(resolved, value))
     return value
+
+
+def is_known_early(value: Any) -> bool:
+    """Whether it can be resolved while the graph is built: it joins constants and names of files, and no more."""
+    if isinstance(value, tk.Path):
+        return not gs.DELAYED_CHECK_FOR_WORKER
+    if isinstance(value, DelayedBase):
+        return is_known_early(vars(value)) if type(value) in _JOINING else getattr(value, "is_constant", False)
+    if type(value) in (dict, list, tuple, set):
+        return all(map(is_known_early, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | None)
 
 
 def expression(code: str, where: KeyPath) -> tuple[str, ast.expr]:

@@ -13,11 +13,14 @@ from typing import Any
 
 from serialization.code import Call
 from serialization.errors import KeyPath, lineage, refusal
+from serialization.handlers.numeric import shown_arguments
 from serialization.portable.locating import locate
 from serialization.references import Import
 from sisyphus.delayed_ops import DelayedBase, DelayedFormat
 
 __all__ = ["build_config_constructor_serializers", "build_i6_models_config_constructor_serializers"]
+
+_INSTEAD = "Make cfg a value of the config."
 
 
 def build_i6_models_config_constructor_serializers(
@@ -33,20 +36,22 @@ build_config_constructor_serializers = build_i6_models_config_constructor_serial
 
 @dataclasses.dataclass
 class _Imports:
+    """The list is hashed, so it is i6_core's: an entry for each use, and no root inside a nested configuration."""
+
     root: str | None
     needed: list[Import] = dataclasses.field(default_factory=list)
-    _homes: dict[str, str] = dataclasses.field(default_factory=dict)
+    homes: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def nested(self) -> _Imports:
+        return dataclasses.replace(self, root=None)
 
     def name_of(self, definition: Any, where: KeyPath) -> str:
         module, name = locate(definition, where)
         if module == "builtins":
             return name
-        if self._homes.setdefault(name, module) != module:
-            raise refusal(
-                where, f"{module} and {self._homes[name]} both have a {name}. Make cfg a value of the config."
-            )
+        if self.homes.setdefault(name, module) != module:
+            raise refusal(where, f"{module} and {self.homes[name]} both have a {name}. {_INSTEAD}")
         root = self.root if self.root and module.startswith(self.root) else None
-        # The list is hashed, and i6_core's has an entry for each use.
         self.needed.append(Import(f"{module}.{name}", unhashed_package_root=root))
         return name
 
@@ -58,22 +63,28 @@ def _call(cfg: Any, imports: _Imports, where: KeyPath, variable_name: str | None
     return Call(name, arguments, return_assign_variables=variable_name)
 
 
+def _factory(factory: Any, imports: _Imports, where: KeyPath) -> Call:
+    cfg = _source(factory.cfg, imports, where.attribute("cfg"))
+    module_class = imports.name_of(factory.module_class, where.attribute("module_class"))
+    return Call(imports.name_of(type(factory), where), [("module_class", module_class), ("cfg", cfg)])
+
+
 def _source(value: Any, imports: _Imports, where: KeyPath) -> str | DelayedBase:
     """Hashes depend on this text. It is i6_core's wherever that can be loaded."""
     if isinstance(value, DelayedBase):
         return DelayedFormat("{!r}", value) if hasattr(value, "__fspath__") else value
     if inspect.isclass(value) or inspect.isroutine(value):
         return imports.name_of(value, where)
+    if type(value).__name__ == "ModuleFactoryV1":
+        return _factory(value, imports, where)
     if dataclasses.is_dataclass(value):
-        return _call(value, imports, where)
+        return _call(value, imports.nested(), where)
     if isinstance(value, enum.Enum):
         return f"{imports.name_of(type(value), where)}.{value.name}"
     if "torch.nn.modules.module.Module" in lineage(type(value)):
         imports.name_of(type(value), where)
-        if list(value.children()):
-            raise refusal(
-                where, "a module with others inside has no text that builds it. Make cfg a value of the config."
-            )
+        if type(value).__module__.startswith("torch.") and not shown_arguments(value, where):
+            raise refusal(where, f"{value!r:.100} does not build this module again. {_INSTEAD}")
         return str(value)
     if type(value) in (list, tuple, dict):
         return _container(value, imports, where)
@@ -81,7 +92,7 @@ def _source(value: Any, imports: _Imports, where: KeyPath) -> str | DelayedBase:
         return repr(str(value))
     if isinstance(value, int | float | None):
         return f'float("{value}")' if str(value).lstrip("-") in ("inf", "nan") else str(value)
-    raise refusal(where, f"a {type(value).__name__} has no text that builds it. Make cfg a value of the config.")
+    raise refusal(where, f"a {type(value).__name__} has no text that builds it. {_INSTEAD}")
 
 
 def _container(value: Any, imports: _Imports, where: KeyPath) -> str | DelayedBase:

@@ -17,7 +17,7 @@ from serialization.errors import KeyPath, refusal
 from serialization.portable.forms import Hashed, Searchable
 from serialization.portable.stand_ins import Closure, is_closure
 from serialization.portable.storing import frozen
-from serialization.script import Script, self_contained, settings_of
+from serialization.script import EPILOG, Script, self_contained, settings_of
 from sisyphus import Job, Task
 from sisyphus.delayed_ops import DelayedBase
 from sisyphus.hash import sis_hash_helper
@@ -25,7 +25,7 @@ from sisyphus.hash import sis_hash_helper
 __all__ = ["CodeWrapper", "ReturnnConfig", "ReturnnConfigV2", "WriteReturnnConfigJob", "unparse_python"]
 
 _CONFIG, _POST_CONFIG = KeyPath("config"), KeyPath("post_config")
-_PROLOG, _EPILOG = KeyPath("python_prolog"), KeyPath("python_epilog")
+_PROLOG, _EPILOG = KeyPath("python_prolog"), EPILOG
 _DRY = Mode(dry=True)
 _DATASETS = ("train", "dev", "eval", "eval_datasets", "forward_data")
 
@@ -136,8 +136,8 @@ class ReturnnConfig(Searchable):
         script = Script(mode=mode)
         script.add_code(staged.LOADER if self.staged_network_dict else None, staged.WHERE)
         script.add_code(self.python_prolog, _PROLOG)
-        script.add_settings(setting._replace(style=styles.get(setting.name, style)) for setting in settings)
-        script.add_code(self.python_epilog, _EPILOG)
+        settings = [setting._replace(style=styles.get(setting.name, style)) for setting in settings]
+        script.add_settings(settings, self.python_epilog)
         return script
 
     def _sis_hash(self) -> bytes:
@@ -153,7 +153,9 @@ class ReturnnConfig(Searchable):
             parts.append(("returnn_networks", self.staged_network_dict, staged.WHERE))
         for name, value in vars(self).items():
             frozen(value, KeyPath(name))
-        return sis_hash_helper({name: Hashed(value, where) for name, value, where in parts})
+        return sis_hash_helper(
+            {name: Hashed(value, where, with_names=where in (_PROLOG, _EPILOG)) for name, value, where in parts}
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with {', '.join(sorted(map(str, self.config))) or 'no settings'}>"

@@ -33,25 +33,34 @@ def rule(cls: type) -> Handler | None:
     return None
 
 
-def is_unknown(value: DelayedBase, converter: Converter, where: KeyPath) -> bool:
-    """Whether the file is written ahead of time, and the value waits for more than the name of a file."""
+def can_be_read(value: DelayedBase, converter: Converter, where: KeyPath) -> bool:
+    """Not if it waits for more than the name of a file, and the script is dry or written ahead of time."""
+    if converter.mode.dry:
+        frozen(value, where)
+        return snippets.is_known_early(value)
     missing = [path for path in paths_in(value, where) if not path.available()] if converter.mode.unknown else []
     if missing and not any(isinstance(path, tk.Variable) for path in missing):
         try:
             snippets.resolved(value)
         except OSError:
-            return True
-        return False
-    return bool(missing)
+            return False
+        return True
+    return not missing
+
+
+def read(value: DelayedBase, converter: Converter, where: KeyPath) -> Any:
+    try:
+        return snippets.resolved(value) if type(value) is DelayedFormat else value.get()
+    except Exception as error:
+        if converter.mode.dry:
+            raise refusal(where, f"this {type(value).__name__} cannot be computed ({error!r}).") from None
+        raise
 
 
 def _delayed(value: DelayedBase, converter: Converter, where: KeyPath) -> Node:
-    if converter.mode.dry:
-        frozen(value, where)
-        return NOT_YET_KNOWN
-    if converter.mode.unknown and is_unknown(value, converter, where):
-        return Atom(converter.mode.unknown(where))
-    return converter.convert(snippets.resolved(value) if type(value) is DelayedFormat else value.get(), where)
+    if can_be_read(value, converter, where):
+        return converter.convert(read(value, converter, where), where)
+    return Atom(converter.mode.unknown(where)) if converter.mode.unknown else NOT_YET_KNOWN
 
 
 def _self_describing(value: Any, converter: Converter, where: KeyPath) -> Node:
@@ -78,9 +87,9 @@ def code_expression(code: Any, converter: Converter, where: KeyPath) -> Node:
         if text := formatter.with_fields(code):
             return _expression(text, formatter.nodes(), converter, where)
     if isinstance(code, DelayedBase):
-        if converter.mode.dry or is_unknown(code, converter, where):
+        if not can_be_read(code, converter, where):
             return _delayed(code, converter, where)
-        code = str(snippets.resolved(code))
+        code = str(snippets.resolved(read(code, converter, where)))
     if not isinstance(code, str):
         raise refusal(where, f"code must be a string or a delayed string, not {qualified_name(type(code))}.")
     return _expression(code, {}, converter, where)
@@ -136,7 +145,9 @@ class _Formatter(string.Formatter):
         try:
             names = {node.id for node in ast.walk(ast.parse(snippets.enclosed(text))) if isinstance(node, ast.Name)}
         except SyntaxError:
-            return None
+            if any(isinstance(field.value, DelayedBase) for field in self._fields.values()):
+                return None  # its text may be what is missing
+            return _FIELD.sub("...", text)
         return text if names.issuperset(self._fields) else None
 
     def nodes(self) -> dict[str, Node]:
@@ -151,8 +162,10 @@ class _Formatter(string.Formatter):
         where = self._where.attribute("code").attribute("args" if isinstance(key, int) else "kwargs").item(key)
         if isinstance(value, tk.Path):
             return value.get_path(), key
-        if isinstance(value, DelayedBase) and not self._converter.mode.dry:
-            value = value if is_unknown(value, self._converter, where) else snippets.resolved(value)
+        if isinstance(value, DelayedBase) and can_be_read(value, self._converter, where):
+            value = read(value, self._converter, where)
+            if isinstance(value, DelayedBase):
+                value = snippets.resolved(value)
         if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
             return value, key
         return _Field(value, where), key

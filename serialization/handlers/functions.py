@@ -5,21 +5,22 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
+import os
+import re
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from serialization import tree
 from serialization.converter import Converter, Handler
 from serialization.errors import KeyPath, SerializationError, refusal
 from serialization.portable.forms import paths_in
-from serialization.portable.locating import is_of_the_manager, locate, needs_the_manager
-from serialization.portable.stand_ins import Closure, ModuleName, is_closure
+from serialization.portable.locating import is_of_the_manager, locate, needs_the_manager, packages_of
+from serialization.portable.stand_ins import Closure, Closures, Reference, is_closure, reference_to
 from serialization.source import editing, scopes
 from serialization.source.functions import FunctionSource, outer_names
 from serialization.tree import THIS, Atom, Body, Chain, Function, Imported, Need, Node, Shared
-from sisyphus import tk
 from sisyphus.delayed_ops import DelayedBase
 
 _GETTERS = ("get", "get_path", "get_cached_path")
@@ -29,7 +30,7 @@ _SINGLETON_TYPES = {types.NoneType: "None", types.EllipsisType: "..."}
 
 def rule(cls: type) -> Handler | None:
     if issubclass(cls, types.ModuleType):
-        return _module
+        return _referenced
     return by_name if issubclass(cls, type) else _HANDLERS.get(cls)
 
 
@@ -48,8 +49,9 @@ def by_name(value: Any, converter: Converter, where: KeyPath, name: str | None =
 def _public_home(module: str, name: str) -> str:
     """The outermost package that offers the object, as in `torch.nn` for `torch.nn.modules.linear`."""
     wanted = getattr(sys.modules[module], name)
-    parents = (module.rsplit(".", count)[0] for count in range(module.count("."), 0, -1))
-    return next((parent for parent in parents if vars(sys.modules.get(parent, object)).get(name) is wanted), module)
+    return next(
+        (home for home in packages_of(module) if vars(sys.modules.get(home, object)).get(name) is wanted), module
+    )
 
 
 def _importable(target: Imported, where: KeyPath) -> Imported:
@@ -62,24 +64,43 @@ def _importable(target: Imported, where: KeyPath) -> Imported:
     return target
 
 
-def _module(value: types.ModuleType | ModuleName, converter: Converter, where: KeyPath) -> Node:
-    name = value._name if isinstance(value, ModuleName) else value.__name__
-    if isinstance(value, types.ModuleType) and (name == "__main__" or sys.modules.get(name) is not value):
-        raise refusal(where, f"the module {name} cannot be imported by that name.")
+def _referenced(value: object, converter: Converter, where: KeyPath) -> Node:
+    if not (reference := reference_to(value)):
+        raise refusal(where, f"no module offers this {type(value).__name__} by name.")
+    module = reference._module
+    if isinstance(value, types.ModuleType) and (module == "__main__" or sys.modules.get(module) is not value):
+        raise refusal(where, f"the module {module} cannot be imported by that name.")
     alias = str(where.step) if where.pattern == where.variable("").pattern else ""
-    return _importable(converter.imported(name, alias=alias), where)
+    return _importable(converter.imported(module, reference._name, alias), where)
 
 
 def _function(function: types.FunctionType, converter: Converter, where: KeyPath) -> Node:
+    if reference_to(function):
+        return _referenced(function, converter, where)
     if is_closure(function):
         return _closure(converter.closures.of(function, where), converter, where)
+    if converter.mode.dry and needs_the_manager(function.__module__):
+        _require_no_outputs(function, where)
     if not (converter.mode.avoid_recipes and needs_the_manager(function.__module__)):
         return by_name(function, converter, where)
     converter.avoided_modules.add(function.__module__)
     closure = converter.closures.of(function, where)
     if paths_in(closure, where):
-        raise SerializationError("it counts on being imported")  # no job waits for those, and it expects no strings
+        raise SerializationError("it counts on being imported")  # it expects no strings
     return _closure(closure, converter, where)
+
+
+def _require_no_outputs(function: types.FunctionType, where: KeyPath) -> None:
+    try:
+        paths = paths_in(Closures().of(function, where), where)
+    except (SerializationError, RecursionError):
+        return  # it is imported, and need not be understood
+    if outputs := sorted(path.path for path in paths if path.creator):
+        raise refusal(
+            where,
+            f"{function.__name__} has the job output {outputs[0]} among its defaults or globals. A top-level function "
+            "is hashed by its name, so nothing would wait for that job. Pass the output with functools.partial.",
+        )
 
 
 def _closure(closure: Closure, converter: Converter, where: KeyPath) -> Node:
@@ -119,9 +140,10 @@ def _body(closure: Closure, converter: Converter, where: KeyPath) -> Node:
     converter.reserved.update(scopes.bound_anywhere(statements), (need.name for need in needs))
     converter.reserved.update(name.lstrip("*") for name in source.parameters)
     converter.modules.update(scopes.imported_modules(statements))
-    delayed = {name for name, value in closure.captured.items() if isinstance(value, DelayedBase)}
     _require_string_methods(closure, statements, where)
-    return Body(outer, functools.partial(_rendered, source, delayed), needs)
+    values = closure.captured | closure.defaults
+    holders = {name for name, value in values.items() if isinstance(value, DelayedBase) or paths_in(value, where)}
+    return Body(outer, functools.partial(_rendered, source, holders), needs)
 
 
 def _require_string_methods(closure: Closure, statements: list[ast.stmt], where: KeyPath) -> None:
@@ -129,26 +151,37 @@ def _require_string_methods(closure: Closure, statements: list[ast.stmt], where:
     for node in (part for statement in statements for part in ast.walk(statement)):
         match node:
             case ast.Attribute(ast.Name(name) as owner, member) if owner in uses and member not in _GETTERS:
-                if isinstance(closure.captured.get(name), tk.Path) and not hasattr("", member):
+                value = closure.captured.get(name)
+                if isinstance(value, os.PathLike) and hasattr(value, "_sis_hash") and not hasattr("", member):
                     raise refusal(where.variable(name), f"this path will be a string, which has no {member}.")
 
 
-def _rendered(source: FunctionSource, delayed: set[str], names: Mapping[str, str]) -> str:
+def _rendered(source: FunctionSource, holders: set[str], names: Mapping[str, str]) -> str:
     def renamings(statements: list[ast.stmt]) -> Iterator[tuple[ast.expr, str]]:
-        uses = set(source.outer_uses(statements))
-        for node in (part for statement in statements for part in ast.walk(statement)):  # parents come first
-            match node:
-                case ast.Call(ast.Attribute(ast.Name(name) as owner, getter), [], []):
-                    if owner in uses and name in delayed and getter in _GETTERS:  # it has its value already
-                        uses.remove(owner)
-                        yield node, names[name]
-                case ast.Name(name) if node in uses and names.get(name, name) != name:
-                    yield node, names[name]
+        return ((use, names[use.id]) for use in source.outer_uses(statements) if names.get(use.id, use.id) != use.id)
 
-    return editing.indented(editing.edited(source.body, renamings))
+    body = editing.edited(source.body, functools.partial(_unwrappings, holders=holders)) if holders else source.body
+    return editing.indented(editing.edited(body, renamings))
+
+
+def _unwrappings(nodes: Iterable[ast.AST], holders: set[str]) -> Iterator[tuple[ast.expr, str]]:
+    """A path or variable arrives as its value, so `path.get_path()` becomes `path`.
+
+    Other objects have a `get()` too, so that goes only on what starts with one of the names that hold paths.
+    """
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Attribute(ast.Name() | ast.Attribute() | ast.Subscript() as owner, getter), [], []):
+                text = ast.unparse(owner)
+                if getter in _GETTERS and (getter != "get" or re.split(r"\W", text)[0] in holders):
+                    yield node, text
+                    continue
+        yield from _unwrappings(ast.iter_child_nodes(node), holders)
 
 
 def _method(value: Any, converter: Converter, where: KeyPath) -> Node:
+    if reference_to(value):
+        return _referenced(value, converter, where)
     owner = getattr(value, "__self__", getattr(value, "__objclass__", None))
     if owner is None or isinstance(owner, types.ModuleType):  # a builtin function
         return by_name(value, converter, where)
@@ -172,7 +205,8 @@ def _partial(value: functools.partial[Any], converter: Converter, where: KeyPath
 _HANDLERS: dict[type, Handler] = {
     types.FunctionType: _function,
     Closure: _closure,
-    ModuleName: _module,
+    Reference: _referenced,
+    type(os.environ): _referenced,
     types.BuiltinFunctionType: _method,
     types.MethodDescriptorType: _method,
     types.MethodType: _method,

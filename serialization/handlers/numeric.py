@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import base64
-import math
 import sys
 from typing import Any
 
@@ -114,41 +113,42 @@ def _tensor(tensor: Any, converter: Converter, where: KeyPath) -> Node:
 
 
 def _module(module: Any, converter: Converter, where: KeyPath) -> Node:
-    for name, parameter in module.named_parameters():
-        if math.prod(parameter.shape) and parameter.min() != parameter.max():
-            raise refusal(
-                where,
-                f"its parameter {name} may be random, and then each start of the manager would make another job. "
-                "Pass the class and its arguments, or let the config make it with CallImport.",
-            )
+    if name := _drawn_parameter(module):
+        raise refusal(
+            where,
+            f"its parameter {name} may be random, and then each start of the manager would make another job. "
+            "Pass the class and its arguments, or let the config make it with CallImport.",
+        )
     return rebuilt(module, converter, where)
 
 
 def _layer(module: Any, converter: Converter, where: KeyPath) -> Node:
     """One of torch's own, as in `LayerNorm((512,), eps=1e-05)`, if that is all there is to it."""
-    cls, arguments = type(module), module.extra_repr()
-    try:
-        args, keywords = _literal_arguments(arguments)
-        is_constant = all(part.min() == part.max() for part in module.parameters())  # else building one draws numbers
-        is_complete = is_constant and hash_of(cls(*args, **keywords), where) == hash_of(module, where)
-    except Exception:
-        is_complete = False
-    if not is_complete:
+    if _drawn_parameter(module) or not (call := shown_arguments(module, where)):
         return _module(module, converter, where)
 
     def build() -> Node:
-        written = [converter.argument(argument, where) for argument in args]
-        return tree.call(converter.convert(cls, where), written, converter.keywords(keywords, where))
+        written = [converter.argument(argument, where) for argument in call[0]]
+        return tree.call(converter.convert(type(module), where), written, converter.keywords(call[1], where))
 
-    return converter.expression(module, hint_for(cls.__name__), build)
+    return converter.expression(module, hint_for(type(module).__name__), build)
 
 
-def _literal_arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
-    call = ast.parse(f"call({text})", mode="eval").body
-    assert isinstance(call, ast.Call)
-    return list(map(ast.literal_eval, call.args)), {
-        str(part.arg): ast.literal_eval(part.value) for part in call.keywords
-    }
+def shown_arguments(module: Any, where: KeyPath) -> tuple[list[Any], dict[str, Any]] | None:
+    """Those in its `repr`, if they give the same module again. Random parameters are not compared."""
+    try:
+        call: Any = ast.parse(f"call({module.extra_repr()})", mode="eval").body
+        args = list(map(ast.literal_eval, call.args))
+        keywords = {part.arg: ast.literal_eval(part.value) for part in call.keywords}
+        is_same = _drawn_parameter(module) or hash_of(type(module)(*args, **keywords), where) == hash_of(module, where)
+    except Exception:
+        return None
+    return (args, keywords) if is_same and not list(module.children()) else None
+
+
+def _drawn_parameter(module: Any) -> str | None:
+    """The name of one that may be random, as its values differ."""
+    return next((name for name, part in module.named_parameters() if part.numel() and part.min() != part.max()), None)
 
 
 _HANDLERS: dict[str, Handler] = {

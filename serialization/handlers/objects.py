@@ -14,7 +14,7 @@ from serialization import tree
 from serialization.converter import Converter, Handler, hint_for
 from serialization.errors import KeyPath, qualified_name, refusal
 from serialization.handlers.functions import by_name
-from serialization.portable.forms import hash_of, paths_in
+from serialization.portable.forms import hash_of, paths_in, rank
 from serialization.portable.locating import is_of_the_manager
 from serialization.portable.storing import Recipe, has_pickle_hooks, reduced
 from serialization.tree import THIS, Atom, Chain, Group, Node, Shared
@@ -83,6 +83,8 @@ def rebuilt(value: Any, converter: Converter, where: KeyPath) -> Node:
         if isinstance(recipe, str):
             node.value, node.has_identity = by_name(value, converter, where, recipe), False
         else:
+            if isinstance(value, set | frozenset) and recipe.arguments == (list(value),):
+                recipe = recipe._replace(arguments=(sorted(value, key=rank),))
             start, node.steps = _start(recipe, converter, where), list(_steps(value, recipe, converter, where))
             node.value, node.start = (None, start) if node.steps else (start, None)
 

@@ -7,6 +7,7 @@ version. Job ids depend on them: a change needs a new version, and a way for use
 from __future__ import annotations
 
 import enum
+import functools
 import hashlib
 import logging
 import math
@@ -19,7 +20,7 @@ from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 from serialization.errors import KeyPath, SerializationError, lineage, qualified_name, refusal
-from serialization.portable.stand_ins import Closure, Closures, ModuleName, is_closure
+from serialization.portable.stand_ins import Closure, Closures, is_closure, reference_to
 from serialization.portable.storing import Portable, frozen, has_pickle_hooks, reduced
 from sisyphus import Job, tk
 from sisyphus.hash import get_object_state, sis_hash_helper
@@ -31,10 +32,13 @@ _LAST = (3, 0)
 _WHOLE = (bytes, type, enum.Enum, pathlib.PurePath, ModuleType, tk.AbstractPath, Job)
 
 
-def hash_of(value: object, where: KeyPath) -> bytes:
-    """Sisyphus's bytes for `value`, or for its form. The innermost part that has neither is refused by its key path."""
+def hash_of(value: object, where: KeyPath, *, with_names: bool = False) -> bytes:
+    """Sisyphus's bytes for `value`, or for its form. The innermost part that has neither is refused by its key path.
+
+    `with_names` is for code, where a closure is defined under its name.
+    """
     try:
-        return sis_hash_helper(_Walk(for_hash=True).form(value, where))
+        return sis_hash_helper(_Walk(for_hash=True, with_names=with_names).form(value, where))
     except RecursionError:
         raise refusal(
             where, "this is nested too deeply to be hashed, or its own hash method leads back to it."
@@ -76,8 +80,8 @@ def is_flat(items: Collection[object]) -> bool:
 class Hashed:
     """Has the bytes of `hash_of(value)` inside a larger value."""
 
-    def __init__(self, value: object, where: KeyPath) -> None:
-        self._encoded = hash_of(value, where)
+    def __init__(self, value: object, where: KeyPath, *, with_names: bool = False) -> None:
+        self._encoded = hash_of(value, where, with_names=with_names)
 
     def _sis_hash(self) -> bytes:
         return self._encoded
@@ -92,7 +96,8 @@ class Searchable(Portable):
 
 
 class _Walk:
-    def __init__(self, *, for_hash: bool) -> None:
+    def __init__(self, *, for_hash: bool, with_names: bool = False) -> None:
+        self._with_names = with_names
         self._for_hash = for_hash
         self._closures = Closures()
         self._forms: dict[int, tuple[object, Any]] = {}  # holding the value keeps its id unique
@@ -101,9 +106,15 @@ class _Walk:
 
     def form(self, value: Any, where: KeyPath) -> Any:
         """`value` itself, unless something in it needs a form."""
-        if _is_whole(value) or (isinstance(value, FunctionType) and not is_closure(value)):
+        if _is_whole(value):
             return value
+        if reference := reference_to(value):
+            return (
+                ("global 1", reference._module, reference._name) if reference._name else ModuleType(reference._module)
+            )
         if isinstance(value, FunctionType):
+            if not is_closure(value):
+                return value
             value = self._closures.of(value, where)
         if isinstance(value, tuple):  # which of these are one object is up to the compiler and to deepcopy
             return self._sequence(value, where) if type(value) is tuple else self._describe(value, where)
@@ -121,14 +132,12 @@ class _Walk:
     def _describe(self, value: Any, where: KeyPath) -> Any:
         if type(value) is list:
             return self._sequence(value, where)
-        if type(value) in (set, frozenset):
+        if isinstance(value, set | frozenset):
             return self._set(value, where)
         if isinstance(value, dict):
             return self._mapping(value, where)
         if isinstance(value, Closure):
             return self._closure(value, where)
-        if isinstance(value, ModuleName):
-            return ModuleType(value._name)
         if isinstance(value, logging.Logger):  # its state leads to all other loggers
             return "logger 1", value.name
         if isinstance(value, MethodType):
@@ -149,11 +158,11 @@ class _Walk:
     def _set(self, value: Iterable[Any], where: KeyPath) -> Any:
         members, references = list(value), self._references
         forms = [self.form(member, where) for member in members]
-        if all(map(is_, forms, members)):
+        if all(map(is_, forms, members)) and type(value) in (set, frozenset):
             return value
         if references != self._references and len(members) > 1:
             raise refusal(where, "members of this set lead back to each other, in no fixed order. Use a list.")
-        return "set 1", type(value).__name__, self._unordered(forms)
+        return "set 1", type(value).__name__, self._unordered(forms), self._attributes(_own_attributes(value), where)
 
     def _unordered(self, forms: Iterable[Any]) -> list[Any]:
         return sorted(forms, key=sis_hash_helper) if self._for_hash else list(forms)
@@ -163,7 +172,7 @@ class _Walk:
         keys = sorted(value, key=lambda key: rank(key) if _is_whole(key) else _LAST)
         key_forms = [self.form(key, where) for key in keys]
         forms = [self.form(value[key], where.item(key)) for key in keys]
-        extra = {} if type(value) is dict else _dict_attributes(value)
+        extra = {} if type(value) is dict else _own_attributes(value)
         extra_forms = self._attributes(extra, where)
         needs_pairs = not all(map(is_, key_forms, keys)) or extra_forms is not extra
         if not self._for_hash:  # Sisyphus looks at neither keys nor attributes, nor below a key such as "_sis_x"
@@ -177,7 +186,7 @@ class _Walk:
     def _closure(self, closure: Closure, where: KeyPath) -> Any:
         state = closure.__sis_state__()
         parts = [self._named(state[part], where.variable) for part in ("values", "defaults", "attributes")]
-        return "function 1", state["code"], *parts
+        return "function 1", state["name"] if self._with_names else None, state["code"], *parts
 
     def _array(self, value: Any, where: KeyPath) -> Any:
         kinds = lineage(type(value))
@@ -200,6 +209,12 @@ class _Walk:
         return None
 
     def _object(self, value: Any, where: KeyPath) -> Any:
+        # What these have as attributes differs between Python versions, and includes docstrings.
+        if "__wrapped__" in getattr(value, "__dict__", ()) or type(value).__module__ == "typing":
+            if isinstance(name := reduced(value, where), str):
+                return "global 1", value.__module__, name
+            if isinstance(value, functools.partial):
+                return self.form(functools.partial(value.func, *value.args, **value.keywords), where)
         try:
             state = get_object_state(value)
         except (AssertionError, TypeError):
@@ -223,6 +238,8 @@ class _Walk:
         return "native 1", qualified_name(type(value)), content
 
     def _attributes(self, values: dict[str, Any], where: KeyPath) -> dict[str, Any]:
+        if not self._for_hash and any(name.startswith("_sis_") for name in values):
+            values = {f".{name}": value for name, value in values.items()}  # or Sisyphus would pass over them
         return self._named(values, where.attribute)
 
     def _named(self, values: dict[str, Any], place: Callable[[str], KeyPath]) -> dict[str, Any]:
@@ -234,7 +251,8 @@ def _is_whole(value: object) -> bool:
     return type(value) in _PLAIN or isinstance(value, _WHOLE)
 
 
-def _dict_attributes(value: Any) -> dict[str, Any]:
+def _own_attributes(value: Any) -> dict[str, Any]:
+    """What a container has beside its items."""
     own = getattr(value, "__dict__", value)
     found = {} if own is value else dict(own)
     return found | {"default_factory": value.default_factory} if isinstance(value, defaultdict) else found

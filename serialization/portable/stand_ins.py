@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from serialization.errors import KeyPath, SerializationError, refusal
-from serialization.portable.locating import importable_name
+from serialization.portable.locating import importable_name, library_name
 from serialization.source.editing import indented
 from serialization.source.functions import FunctionSource, Immovable, outer_names, read_source, shape_of
 
@@ -35,10 +36,10 @@ class Closure:
 
     def __sis_state__(self) -> dict[str, Any]:
         """What is hashed. With the name of its file in there, a setup could not move."""
-        captured = {name: value for name, value in self.captured.items() if name != "__file__"}
         return {
+            "name": self.name,
             "code": shape_of(self.source),
-            "values": captured,
+            "values": {name: _lasting(value) for name, value in self.captured.items() if name != "__file__"},
             "defaults": self.defaults,
             "attributes": self.attributes,
         }
@@ -56,15 +57,35 @@ class Closure:
 
 
 @dataclass(frozen=True)
-class ModuleName:
-    """A module, which is imported only if a closure is called."""
+class Reference:
+    """A module, or one of its names. It is imported only if a closure that uses it is called."""
 
-    _name: str
+    _module: str
+    _name: str = ""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._target()(*args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._target()[key]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # as pickle and Sisyphus ask for
             raise AttributeError(name)
-        return getattr(importlib.import_module(self._name), name)
+        return getattr(self._target(), name)
+
+    def _target(self) -> Any:
+        module = importlib.import_module(self._module)
+        return getattr(module, self._name) if self._name else module
+
+
+def reference_to(value: object) -> Reference | None:
+    """None unless `value` needs one."""
+    if isinstance(value, ModuleType):
+        return Reference(value.__name__)
+    if found := library_name(value):
+        return Reference(*found)
+    return value if isinstance(value, Reference) else None
 
 
 class Closures:
@@ -94,7 +115,14 @@ class Closures:
 
 def is_closure(value: object) -> bool:
     """Whether it is a function that only its source can stand for."""
-    return isinstance(value, FunctionType) and importable_name(value) is None
+    return isinstance(value, FunctionType) and not (importable_name(value) or library_name(value))
+
+
+def _lasting(value: object) -> object:
+    """Python moves its classes between private modules, as `pathlib.Path` in 3.13."""
+    if isinstance(value, type) and (package := value.__module__.partition(".")[0]) in sys.stdlib_module_names:
+        return "global 1", package, value.__qualname__
+    return value
 
 
 def _outer_values(function: FunctionType, names: tuple[str, ...]) -> dict[str, Any]:

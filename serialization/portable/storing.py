@@ -6,11 +6,11 @@ import copy
 import copyreg
 import pickle
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, NamedTuple, Self, TypeVar
 
 from serialization.errors import KeyPath, SerializationError, qualified_name, refusal
-from serialization.portable.stand_ins import Closure, Closures, ModuleName, is_closure
+from serialization.portable.stand_ins import Closure, Closures, Reference, is_closure, reference_to
 from sisyphus import Job, tk
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def frozen(value: T, where: KeyPath) -> T:
             for key, part in value.items() if isinstance(value, dict) else enumerate(value):  # type: ignore[arg-type]
                 frozen(part, where.item(key))
         raise _unstorable(value, where, error) from None
-    return finder.copy(value, {}) if finder.closures.made or finder.modules else value
+    return finder.copy(value, {}) if finder.closures.made or finder.references else value
 
 
 class Recipe(NamedTuple):
@@ -108,14 +108,14 @@ class _Finder(pickle.Pickler):
     def __init__(self, where: KeyPath) -> None:
         super().__init__(_Nowhere(), _PROTOCOL)
         self.closures = Closures()
-        self.modules: list[ModuleType] = []
+        self.references: list[tuple[object, Reference]] = []
         self._where = where
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, tk.AbstractPath | Job):
             return tuple, ()
-        if isinstance(value, ModuleType):
-            self.modules.append(value)
+        if (reference := reference_to(value)) and reference is not value:
+            self.references.append((value, reference))
             return tuple, ()
         if isinstance(value, FunctionType) and is_closure(value):
             return tuple, (), self.closures.of(value, self._where)
@@ -126,8 +126,8 @@ class _Finder(pickle.Pickler):
     def copy(self, value: T, memo: dict[int, Any]) -> T:
         """`copy.deepcopy` takes from its memo whatever is there, which puts the stand-ins in at any depth."""
         memo.setdefault(id(memo), []).append(self)  # keeps alive what the memo knows by id
-        for module in self.modules:
-            memo.setdefault(id(module), ModuleName(module.__name__))
+        for original, reference in self.references:
+            memo.setdefault(id(original), reference)
         new = {id(closure): closure for function, closure in self.closures.made.items() if id(function) not in memo}
         for function, closure in self.closures.made.items():
             clone = memo[id(closure)] = object.__new__(Closure) if id(closure) in new else memo[id(function)]

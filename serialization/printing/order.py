@@ -6,6 +6,7 @@ import builtins
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 
+from serialization import snippets
 from serialization.errors import refusal
 from serialization.printing.statements import Assignment, Statement, Verbatim
 from serialization.tree import Need
@@ -78,7 +79,17 @@ class _Order:
 
     def waits_for_epilog(self, setting: Statement, seen: Collection[Statement] = ()) -> bool:
         sources = (source for _, source in self._sources(setting) if source not in self.placed and source not in seen)
-        return any(source in self._epilog or self.waits_for_epilog(source, (*seen, setting)) for source in sources)
+        if any(source in self._epilog or self.waits_for_epilog(source, (*seen, setting)) for source in sources):
+            return True
+        return any(part not in self.placed for _, source in self._sources(setting) for part in self._called_by(source))
+
+    def _called_by(self, source: Statement) -> list[Statement]:
+        """The parts of the epilog that a function of `source` may need, should the setting call it."""
+        found = [source]
+        for caller in found:
+            words = snippets.names_in(caller.text or "") - caller.binds if isinstance(caller, Verbatim) else set()
+            found += (part for part in self._epilog if part not in found and words & part.binds)
+        return found[1:]
 
     def _settings_before(self, statement: Statement) -> Iterable[Assignment]:
         """The epilog may read or replace any setting, unless that setting is what it defines under the same name."""

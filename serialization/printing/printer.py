@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import functools
+import io
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,9 +16,8 @@ from serialization.printing.census import Census
 from serialization.printing.layout import INDENT, lay_out
 from serialization.printing.names import Imports, Names, import_statement
 from serialization.printing.statements import Assignment, Statement, Verbatim
+from serialization.source import editing
 from serialization.tree import THIS, Atom, Body, Chain, Code, Function, Group, Imported, Node, Shared
-
-_FUTURE_IMPORT = re.compile(r"^from __future__ import [\w, ]+$\n?", re.MULTILINE)
 
 
 class Printer:
@@ -51,18 +51,23 @@ class Printer:
         # The prolog may prepare for an import, so none moves up across it.
         for _, run in itertools.groupby(self._statements, key=lambda part: getattr(part, "is_setting", None)):
             statements = list(run)
-            if texts := [part.text or "" for part in statements if isinstance(part, Verbatim)]:
-                yield self._without_future_imports("\n".join(texts)).strip("\n")
+            if texts := [self._without_future_imports(part) for part in statements if isinstance(part, Verbatim)]:
+                yield "\n".join(texts).strip("\n")
             else:
                 self._assign_all([part for part in statements if isinstance(part, Assignment)])
                 yield self._imports.take_lines()
                 yield "".join(_spaced(self._lines))
                 self._lines.clear()
 
-    def _without_future_imports(self, code: str) -> str:
+    def _without_future_imports(self, code: Verbatim) -> str:
         """Those must open the file."""
-        self._future_imports += map(str.strip, _FUTURE_IMPORT.findall(code))
-        return _FUTURE_IMPORT.sub("", code)
+        found = [part for part in code.statements if isinstance(part, ast.ImportFrom) and part.module == "__future__"]
+        self._future_imports += map(ast.unparse, found)
+        if not found:
+            return code.text or ""
+        moved = {number for part in found for number in range(part.lineno, (part.end_lineno or 0) + 1)}
+        text = "".join(line for number, line in enumerate(io.StringIO(code.text), 1) if number not in moved)
+        return editing.faithful([text], [part for part in code.statements if part not in found])
 
     def _assign_all(self, assignments: list[Assignment]) -> None:
         # A name that is bound just once may be bound early, and may stand for its object elsewhere.

@@ -18,6 +18,7 @@ from serialization.source import editing, scopes
 from serialization.source.shape import shape
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_SCOPES = (*scopes.FUNCTIONS, ast.ClassDef)
 _PRIVATE_NAME = re.compile(r"__\w*(?<!__)")
 
 
@@ -55,16 +56,9 @@ def read_source(function: FunctionType) -> FunctionSource:
     return _read(function.__code__, _text_of_file(function), function.__globals__.get("__package__") or "")
 
 
-def is_made_in_a_loop(function: FunctionType) -> bool:
-    """Then a module's name for it stands for another function in each round."""
-    code = function.__code__
-    if "." in code.co_qualname or not linecache.getline(code.co_filename, code.co_firstlineno)[:1].isspace():
-        return False
-    try:
-        place = _place_of(code, _parsed(_text_of_file(function)))
-    except Immovable:
-        return False
-    return any(isinstance(node, ast.For | ast.While) for node in place.ancestors)
+def is_bound_in_a_loop(name: str, filename: str) -> bool:
+    """Whether a module's name stands for another object in each round of one of its own loops."""
+    return name in _parsed("".join(linecache.getlines(filename))).bound_in_loops
 
 
 class _Place(NamedTuple):
@@ -76,6 +70,7 @@ class _File(NamedTuple):
     lines: list[str]
     functions: dict[tuple[str, int], list[_Place]]  # by name and first line
     submodules: list[str]
+    bound_in_loops: set[str]
 
 
 def _text_of_file(function: FunctionType) -> str:
@@ -92,13 +87,15 @@ def _parsed(text: str) -> _File:
         pending: list[tuple[ast.AST, tuple[ast.AST, ...]]] = [(ast.parse(text), ())]
     except (SyntaxError, ValueError):
         pending = []  # edited since it was loaded
-    file = _File(io.StringIO(text).readlines(), {}, [])
+    file = _File(io.StringIO(text).readlines(), {}, [], set())
     for node, ancestors in pending:
         if isinstance(node, scopes.FUNCTIONS):
             key = getattr(node, "name", "<lambda>"), _first_line(node)
             file.functions.setdefault(key, []).append(_Place(node, ancestors))
         elif isinstance(node, ast.Import):
             file.submodules.extend(alias.name for alias in node.names if "." in alias.name and not alias.asname)
+        elif isinstance(node, ast.For | ast.While) and not any(isinstance(outer, _SCOPES) for outer in ancestors):
+            file.bound_in_loops.update(scopes.bound_by([node]))
         lineage = (*ancestors, node)
         pending += ((child, lineage) for child in ast.iter_child_nodes(node))
     return file

@@ -6,6 +6,7 @@ import functools
 import importlib
 import itertools
 import logging
+import operator
 import os.path
 import pickle
 import re
@@ -96,6 +97,46 @@ def test_a_def_in_a_loop_at_the_top_of_a_module_is_a_closure_too(module):
     assert [job.returnn_config.config["f"]() for job in made.jobs] == [1, 2]
 
 
+def test_a_name_that_a_module_gives_to_a_closure_does_not_hide_its_values(module, load):
+    made = module("""
+        import functools
+        from jobs.returnn import ReturnnConfig, WriteReturnnConfigJob
+        def scaled(function, factor):
+            def schedule():
+                return factor * function()
+            return schedule
+        def rate(): return 1
+        plain, jobs, schedule = rate, [], scaled(rate, 5)
+        for factor in (2, 3):
+            rate = functools.wraps(plain)(scaled(plain, factor))
+            jobs.append(WriteReturnnConfigJob(ReturnnConfig({"f": rate})))
+    """)
+    assert [job.returnn_config.config["f"]() for job in made.jobs] == [2, 3]
+    assert load(ReturnnConfig({"f": made.schedule}))["f"]() == 5
+
+
+def test_a_librarys_own_generator_is_not_copied(module, load):
+    made = module("""
+        from os import environ
+        from random import shuffle, random
+        from numpy.random import permutation
+        make = lambda: lambda: (shuffle, random, permutation, environ)
+    """)
+    before = hash_of(made.make())
+    made.random(), made.permutation(3)
+    assert hash_of(made.make()) == before
+    assert all(map(operator.is_, load(ReturnnConfig({"f": made.make()}))["f"](), made.make()()))
+
+
+def test_captured_paths_give_their_names_wherever_they_stand(load):
+    paths, options = [tk.Path("/a")], subjects.Options({"b": tk.Path("/b")})
+
+    def names(own=tk.Path("/c")):  # noqa: B008
+        return [path.get_path() for path in paths], options.value.get("b"), options.value["b"].get(), own.get_path()
+
+    assert load(ReturnnConfig({"f": names}))["f"]() == (["/a"], "/b", "/b", "/c")
+
+
 def test_lambdas_on_one_line_are_told_apart(load):
     functions = [lambda: 1, lambda: 2, lambda: lambda: 3, (lambda: lambda: 4)(), lambda f=lambda: 5: f() + 1]
     first, second, outer, inner, with_default = load(ReturnnConfig({"all": functions}))["all"]
@@ -167,6 +208,20 @@ def test_what_changes_the_hash(module):
     assert len(set(map(hash_of, functions))) == len(functions)
 
 
+def test_the_hash_is_the_same_under_every_python_version_and_seed(module):
+    made = module("""
+        import functools, typing
+        from pathlib import Path
+        from serialization_subjects import Tags, cached, echo
+        OTHERS = Tags("abcdef"), cached, functools.update_wrapper(functools.partial(echo, 1), echo), typing.Optional
+        def make():
+            async def f(x, /, *, y=1.5):
+                return Path(f"{x=!r:>{y}} " f"{{a}}" "b"), OTHERS, [z async for z in x if z is not ...], f"{x:}", b"", 1j
+            return f
+    """)
+    assert hash_of(made.make()) == "r20AmbrVbKHf"
+
+
 def test_a_closure_counts_inside_an_object_with_a_hash_of_its_own():
     def holders(value):
         return Delayed(lambda: value), PartialImport(subjects.echo, hashed_arguments={"f": lambda: value})
@@ -190,6 +245,9 @@ def test_a_closure_in_the_prolog_is_defined_under_its_name(load):
 
     settings = load(ReturnnConfig({"size": 2}, python_prolog=[scaled, {"twice": lambda: 2 * SCALE}]))
     assert (settings["scaled"](), settings["twice"]()) == (6, 6)
+    digest = short_hash(ReturnnConfig({}, python_prolog=[scaled]))
+    scaled.__name__ = "other"
+    assert short_hash(ReturnnConfig({}, python_prolog=[scaled])) != digest
 
 
 def test_a_function_of_the_recipe_is_written_out_so_that_the_run_needs_no_manager(module, tmp_path):
@@ -221,6 +279,7 @@ def test_a_function_of_the_recipe_is_written_out_so_that_the_run_needs_no_manage
         ("make = lambda k: lambda: globals()['a']", ": the function <lambda>.<locals>.<lambda> calls globals()"),
         ("make = lambda k: eval('lambda: 1')", ": the function <lambda> comes from <string>, whose source cannot be read"),
         ("class C:\n  def m(s): return lambda: s.__k\nmake = lambda k: C().m()", ": the function C.m.<locals>.<lambda> uses __k"),
+        ("from jobs.returnn import *\nOUT = WriteReturnnConfigJob(ReturnnConfig({})).out_returnn_config_file\ndef f(a=OUT): pass\nmake = lambda k: f", ": f has the job output returnn.config among"),
         ("make = lambda k: lambda: [nowhere]", ": nothing defines the name nowhere"),
         ("FILES = {'log': open(__file__)}\nFILES['log'].close()\nmake = lambda k: lambda: FILES", ' -> FILES["log"]: an open file'),
         ("from sisyphus import tk\nmake = lambda k: lambda: tk.Path('a')", " -> tk: sisyphus.toolkit belongs to the manager"),

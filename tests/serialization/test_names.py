@@ -28,8 +28,9 @@ USES_F = {"train": {"get": CodeWrapper("f")}}
         [Collection([NonhashedCode("import os"), BOUND]), "train['extra'] = 1"],
         ["train['extra'] = 1", BOUND],
         "def f():\n    return (), {'a': 1}",
+        ["def f():\n    return g()", "def g():\n    return h", "h = (), {'a': 1}"],
     ],
-    ids=["alone", "before a change", "after a change", "as text"],
+    ids=["alone", "before a change", "after a change", "as text", "by way of others"],
 )
 def test_a_name_from_the_epilog(load, epilog):
     settings = load(ReturnnConfig({**USES_F, "a": CodeWrapper("train['get']()")}, python_epilog=epilog))
@@ -40,6 +41,15 @@ def test_an_import_in_the_epilog_stays_behind_the_code_that_prepares_it(load, tm
     (tmp_path / "late_module.py").write_text("f = 1")
     epilog = [f"import sys; sys.path.append({str(tmp_path)!r})", Import("late_module.f")]
     assert load(ReturnnConfig(USES_F, python_epilog=epilog))["train"] == {"get": 1}
+
+
+def test_the_epilog_changes_only_the_setting_that_it_names(load):
+    audio = {"features": "raw"}
+    audio["itself"] = audio
+    settings = {name: {"audio": audio} for name in ("train", "dev", "eval")}
+    loaded = load(ReturnnConfig(settings, python_epilog="train['audio']['speed'] = 1.1"))
+    assert loaded["train"]["audio"]["itself"]["speed"] == 1.1
+    assert loaded["dev"]["audio"] is loaded["eval"]["audio"] and "speed" not in loaded["dev"]["audio"]
 
 
 def test_the_epilog_still_overrides(load):
@@ -64,6 +74,7 @@ def test_the_epilog_still_overrides(load):
         ({"a": CodeWrapper("b"), "b": CodeWrapper("a")}, {}, "defined only after this setting is needed"),
         ({"a": CodeWrapper("lambda files: f(files)")}, {}, 'config["a"]: nothing defines the name f.'),
         ({"a": CodeWrapper(DelayedFormat("f({}, {})", [1], tk.Variable("v")))}, {}, "nothing defines the name f."),
+        ({"a": CodeWrapper(DelayedFormat("f('{}')", tk.Path("a") + ".gz"))}, {}, "nothing defines the name f."),
         ({"a": CodeWrapper(DelayedFormat("[{}]", [CodeWrapper("f")]))}, {}, "nothing defines the name f."),
         (USES_F, {"python_epilog": ["train['x'] = 1", "f = 1"]}, "defined only after this setting is needed"),
         ({"a": 1}, {"python_prolog": ["", "b = a"]}, "python_prolog[1]: the name a is used before it is defined"),

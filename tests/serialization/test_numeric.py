@@ -71,6 +71,7 @@ def test_torchs_objects_come_back(load):
     scaled = nn.LayerNorm(2)
     nn.init.constant_(scaled.weight, 2)
     names = [torch.bfloat16, torch.device("cpu"), torch.tanh, nn.functional.gelu, nn.functional.silu, nn.Linear]
+    names.append(nn.functional.max_pool1d)
     tensors = [torch.tensor([0.1, 2], dtype=torch.bfloat16), torch.zeros(0, 2), torch.tensor(3), torch.rand(200, 200)]
     config = ReturnnConfig({"names": names, "tensors": tensors, "layers": [nn.SiLU(), nn.Sequential(scaled)]})
     settings = load(config)
@@ -83,6 +84,11 @@ def test_torchs_objects_come_back(load):
 def test_a_layer_with_random_parameters_is_refused():
     with pytest.raises(SerializationError, match=r'config\["x"\].norm: its parameter weight may be random'):
         hash_of(Block(1, nn.Linear(2, 2), torch.tanh))
+
+
+def test_a_call_refuses_a_layer_whose_text_leaves_something_out():
+    with pytest.raises(SerializationError, match=r"cfg.norm: PReLU.* does not build this module again"):
+        build_i6_models_config_constructor_serializers(Block(1, nn.PReLU(init=0.5), torch.tanh))
 
 
 def test_a_model_configuration_as_a_value_and_as_a_call(load, tmp_path):

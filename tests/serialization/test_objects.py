@@ -30,6 +30,7 @@ from serialization.converter import Mode
 from serialization.errors import KeyPath
 from serialization.script import Script
 from sisyphus import tk
+from sisyphus.delayed_ops import DelayedFormat
 from sisyphus.hash import short_hash
 
 
@@ -138,6 +139,8 @@ def test_users_subclasses_keep_their_own_text():
 def test_a_future_import_stays_first():
     text = script_of([ExternalImport(tk.Path("/x")), "from __future__ import annotations\nx: Nowhere = 1"]).text()
     assert text.startswith("from __future__ import annotations\n\nimport sys\n")
+    quoted = 'x = """\nfrom __future__ import annotations\n"""'
+    assert script_of(quoted).text() == f"{quoted}\n"
 
 
 def test_ready_made_code_runs():
@@ -151,11 +154,12 @@ def test_ready_made_code_runs():
         ({"train": {"partition_epoch": 4}}, r'python_prolog\["train"\]\["partition_epoch"\]: .* is not code'),
         (["x = 1", "def f(:"], r"python_prolog: 'def f\(:' is not valid Python"),
         (Collection([NonhashedCode("x =")]), "'x =' is not valid Python"),
+        (DelayedFormat("x = {}", tk.Path("/a")), "'x = /a' is not valid Python"),
         ([lambda: 0], r"python_prolog\[0\]: a lambda"),
         ([{"class": "HDFDataset", "files": "a"}], r"python_prolog\[0\]: this dict describes a dataset"),
         ({"files": [tk.Path("a")]}, r'python_prolog\["files"\]\[0\]: the name of a file is not code'),
     ],
-    ids=["values", "syntax", "nonhashed syntax", "lambda", "dataset", "path"],
+    ids=["values", "syntax", "nonhashed syntax", "delayed syntax", "lambda", "dataset", "path"],
 )
 def test_bad_code_is_refused_early(code, message):
     with pytest.raises(SerializationError, match=message):

@@ -25,13 +25,12 @@ from serialization import (
 from serialization.converter import EXACT, Mode, Style
 from serialization.printing.layout import WIDTH
 from serialization.script import Script, settings_of
-from serialization.tree import Atom
 from sisyphus import tk
 from sisyphus.delayed_ops import DelayedFormat, DelayedFunctionV2
 
 
-def script_of(settings, *, dry=False, sort_dicts=False, rules=()):
-    script, style = Script(rules, Mode(dry=dry)), Style.SORT_DICTS if sort_dicts else EXACT
+def script_of(settings, *, dry=False, sort_dicts=False):
+    script, style = Script(Mode(dry=dry)), Style.SORT_DICTS if sort_dicts else EXACT
     script.add_settings(setting._replace(style=style) for setting in settings_of(settings, {}))
     return script
 
@@ -147,6 +146,7 @@ def test_a_dataclass_is_constructed_only_where_that_gives_the_same_object():
         ("{}", [{"limit": math.inf, "files": {tk.Path("/a")}}], {"limit": math.inf, "files": {"/a"}}),
         ("[{0!r}, '{0}', {1:.1f}, {2}]", [tk.Path("/a"), 0.25, "1 + 1"], ["/a", "/a", 0.2, 2]),
         ("'{}'", [[1, 2]], "[1, 2]"),
+        ("{}", [DelayedFormat("{}", {"a": {tk.Path("/a")}})], {"a": {"/a"}}),
         ("{0[a]}.value", [{"a": subjects.Options(np.float32(2))}], 2),
         (
             "(lambda size: {})(3)",
@@ -166,13 +166,6 @@ def test_a_dict_in_a_wrapped_lambda_is_new_at_each_call():
     namespace = loaded({"dev": dataset, "f": CodeWrapper(DelayedFormat("lambda: {}", dataset))})
     namespace["f"]()["files"].append("a")
     assert namespace["f"]() == namespace["dev"] == dataset
-
-
-def test_a_rule_from_outside_comes_first():
-    def rule(cls):
-        return (lambda value, converter, where: Atom("'mine'")) if cls is float else None
-
-    assert loaded({"x": [1.5]}, rules=[rule])["x"] == ["mine"]
 
 
 def test_a_dry_run_reads_no_delayed_value():
@@ -218,6 +211,10 @@ def nested(depth):
         (CodeWrapper(DelayedFormat("lambda: {'a': {}}", 1)), "", "written twice"),
         (CodeWrapper(DelayedFormat("f({})", [iter(())])), ".code.args[0][0]", "only once"),
         (CodeWrapper("x = 1"), "", "not a Python expression"),
+        (CodeWrapper(DelayedFormat("lambda files: f(files, {}", {})), "", "not a Python expression"),
+        (CodeWrapper(tk.Path("a") + ".gz"), "", "not a Python expression"),
+        (Call("f", [("a", tk.Path("a"))]), "", "not a Python expression"),
+        (DelayedFormat("{} {}", tk.Path("a")), "", "cannot be computed"),
         (CodeWrapper(""), "", "not a Python expression"),
         (CodeWrapper(3), "", "must be a string"),
         (NonhashedCode("x = 1"), "", "python_prolog"),

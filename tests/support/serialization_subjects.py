@@ -1,6 +1,7 @@
 """Importable things for the serializer's tests to put into configs."""
 
 import enum
+import functools
 import os
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -106,3 +107,12 @@ class Stateful:
 
 class Items(list):
     pass
+
+
+class Tags(set):
+    pass
+
+
+@functools.cache
+def cached():
+    return 1
