@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import enum
 import functools
-import hashlib
 import logging
 import math
 import pathlib
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import is_
 from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
-from serialization.errors import KeyPath, SerializationError, lineage, qualified_name, refusal
+from serialization.errors import KeyPath, SerializationError, qualified_name, refusal
+from serialization.portable import arrays
 from serialization.portable.stand_ins import Closure, Closures, is_closure, reference_to
 from serialization.portable.storing import Portable, frozen, has_pickle_hooks, reduced
 from sisyphus import Job, tk
@@ -147,7 +146,8 @@ class _Walk:
             return value
         if hasattr(value, "_sis_hash") and self._for_hash:
             return frozen(value, where)  # its own method decides what counts, and meets closures that hash rightly
-        return self._array(value, where) or self._object(value, where)
+        self._forms |= {id(tensor): (tensor, tensor) for tensor in arrays.implied_tensors(value)}
+        return arrays.form_of(value, where, self.form) or self._object(value, where)
 
     def _sequence(self, value: list[Any] | tuple[Any, ...], where: KeyPath) -> Any:
         if is_flat(value):
@@ -187,26 +187,6 @@ class _Walk:
         state = closure.__sis_state__()
         parts = [self._named(state[part], where.variable) for part in ("values", "defaults", "attributes")]
         return "function 1", state["name"] if self._with_names else None, state["code"], *parts
-
-    def _array(self, value: Any, where: KeyPath) -> Any:
-        kinds = lineage(type(value))
-        if "torch.Tensor" in kinds:
-            return (
-                "tensor 1",
-                type(value).__name__,
-                str(value.dtype),
-                tuple(value.shape),
-                *_tensor_content(value, where),
-            )
-        if type(value).__module__ == "numpy" and "numpy.ndarray" in kinds:
-            dtype = value.dtype.newbyteorder("<")
-            content = self.form(value.tolist(), where) if dtype.hasobject else _digest(value.astype(dtype).tobytes())
-            return "array 1", str(dtype.descr), value.shape, content
-        if "numpy.generic" in kinds and not hasattr(value, "__getnewargs__"):
-            return "scalar 1", self._array(sys.modules["numpy"].asarray(value), where)
-        if "numpy.dtype" in kinds and value.kind in "VMm":  # Sisyphus sees neither fields nor units
-            return "dtype 1", str(value.descr)
-        return None
 
     def _object(self, value: Any, where: KeyPath) -> Any:
         # What these have as attributes differs between Python versions, and includes docstrings.
@@ -256,14 +236,3 @@ def _own_attributes(value: Any) -> dict[str, Any]:
     own = getattr(value, "__dict__", value)
     found = {} if own is value else dict(own)
     return found | {"default_factory": value.default_factory} if isinstance(value, defaultdict) else found
-
-
-def _tensor_content(tensor: Any, where: KeyPath) -> tuple[bool, str]:
-    if tensor.is_meta or str(tensor.layout) != "torch.strided" or tensor.is_quantized:
-        raise refusal(where, "only a dense tensor that holds its values can stand in a config.")
-    flat = tensor.detach().cpu().resolve_conj().reshape(-1).contiguous()
-    return tensor.requires_grad, _digest(flat.view(sys.modules["torch"].uint8).numpy().tobytes() if len(flat) else b"")
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -81,6 +81,18 @@ def test_torchs_objects_come_back(load):
     assert settings["layers"][1](torch.tensor([0.0, 1.0])).round().tolist() == [-2, 2]
 
 
+def test_a_new_norm_keeps_sisyphuss_hash_until_it_is_changed():
+    block = Block(1, nn.BatchNorm1d(2), nn.LayerNorm(2))
+    assert hash_of(block) == short_hash(
+        {"returnn_config": {"x": block}, "python_prolog_hash": None, "python_epilog_hash": ""}
+    )
+    hashes = {hash_of(block)}
+    for change in (block.norm.half, block.activation.weight.data.zero_, lambda: block.activation.requires_grad_(False)):
+        change()
+        hashes.add(hash_of(block))
+    assert len(hashes) == 4
+
+
 def test_a_layer_with_random_parameters_is_refused():
     with pytest.raises(SerializationError, match=r'config\["x"\].norm: its parameter weight may be random'):
         hash_of(Block(1, nn.Linear(2, 2), torch.tanh))
