@@ -51,6 +51,7 @@ class Converter:
         self.modules: set[str] = set()  # that the file must be able to import
         self.avoided_modules: set[str] = set()
         self.reserved: set[str] = set()  # names that the file must leave to the user's code
+        self.defined_names: set[str] | None = set()  # by prolog and epilog; None while a part of them is unread
         self.has_cycles = False
         self._rules = tuple(rules)
         self._handlers: dict[type, Handler] = {}

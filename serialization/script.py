@@ -64,6 +64,9 @@ class Script:
         """Assign each value to its name. No name may come twice."""
         self._code = self._epilog
         self.add_code(epilog, EPILOG)
+        code = [*self._prolog, *self._epilog]
+        is_unread = any(isinstance(part, Verbatim) and part.text is None for part in code)
+        self.converter.defined_names = None if is_unread else {name for part in code for name in part.binds}
         # An epilog that changes a part of one setting must not change another setting that shares that part.
         words = snippets.names_in("\n".join(part.text or "" for part in self._epilog if isinstance(part, Verbatim)))
         for name, value, where, style in settings:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import ast
+import builtins
 import copy
 import copyreg
 import dataclasses
+import functools
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
 from serialization import tree
 from serialization.converter import Converter, Handler, hint_for
 from serialization.errors import KeyPath, qualified_name, refusal
+from serialization.handlers.delayed import code_expression
 from serialization.handlers.functions import by_name
 from serialization.portable.forms import hash_of, paths_in, rank
 from serialization.portable.locating import is_of_the_manager
 from serialization.portable.storing import Recipe, has_pickle_hooks, reduced
+from serialization.source import scopes
 from serialization.tree import THIS, Atom, Chain, Group, Node, Shared
 from sisyphus import Job
 
@@ -29,7 +35,20 @@ def rule(cls: type) -> Handler:
         return _of_the_manager
     if issubclass(cls, Iterator):
         return _iterator
-    return _dataclass if dataclasses.is_dataclass(cls) and not has_pickle_hooks(cls) else rebuilt
+    handler = _dataclass if dataclasses.is_dataclass(cls) and not has_pickle_hooks(cls) else rebuilt
+    return functools.partial(_proxy_or, handler) if inspect.isfunction(cls.__repr__) else handler
+
+
+def _proxy_or(handler: Handler, value: object, converter: Converter, where: KeyPath) -> Node:
+    """i6_core writes any object's `repr`, and recipes use that for stand-ins that name something of the prolog."""
+    if converter.defined_names is None or converter.defined_names:
+        with suppress(Exception):
+            text = repr(value)
+            names = {use.node.id for use in scopes.outer_uses([ast.parse(text, mode="eval")])} - vars(builtins).keys()
+            is_defined = converter.defined_names is None or names <= converter.defined_names
+            if names and is_defined and not any(base.__name__ in names for base in type(value).__mro__):
+                return code_expression(text, converter, where)
+    return handler(value, converter, where)
 
 
 def _of_the_manager(value: object, converter: Converter, where: KeyPath) -> Node:

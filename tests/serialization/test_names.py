@@ -52,6 +52,14 @@ def test_the_epilog_changes_only_the_setting_that_it_names(load):
     assert loaded["dev"]["audio"] is loaded["eval"]["audio"] and "speed" not in loaded["dev"]["audio"]
 
 
+def test_an_object_whose_repr_names_something_of_the_prolog_stands_for_that(load):
+    values = [subjects.Proxy("2 * size"), subjects.Proxy("other"), subjects.Proxy("Proxy(size)"), subjects.Proxy("1")]
+    prolog = ["size = 4", Import(subjects.Proxy)]
+    doubled, *objects = load(ReturnnConfig({"x": values, "other": 0}, python_prolog=prolog))["x"]
+    assert doubled == 8
+    assert [each.text for each in objects] == ["other", "Proxy(size)", "1"]
+
+
 def test_the_epilog_still_overrides(load):
     shared = [1]
     keeping = PartialImport("builtins.dict", hashed_arguments={"old": shared}, import_as="g")

@@ -116,3 +116,11 @@ class Tags(set):
 @functools.cache
 def cached():
     return 1
+
+
+class Proxy:
+    def __init__(self, text):
+        self.text = text
+
+    def __repr__(self):
+        return self.text
