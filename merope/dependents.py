@@ -1,64 +1,70 @@
-"""Finds the jobs that were made from a job's outputs, also those that no loaded config knows of."""
+"""Finds and sets aside the jobs that were made from a job's outputs, also those that no loaded config knows of."""
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import TopologicalSorter
-from typing import NamedTuple
 
-from merope.job import Job, lasting_files
+from merope.job import Job
+from merope.provenance.job_record import recorded_inputs, recorded_jobs
 from merope.workdir.layout import JobDirectory
-from merope.workdir.lookup import job_names
-from merope.workdir.preparation import noted_inputs
+from merope.workdir.retry import require_idle, start_afresh
+from merope.workdir.uses import Use, inputs_on_disk, uses_among
 from merope.workspace import current
 
 
-class _Use(NamedTuple):
-    """Jobs go by the names of their directories."""
+def made_stale_by(origins: Mapping[JobDirectory, Collection[str]]) -> list[JobDirectory]:
+    """The other jobs that were begun on files of `origins`, each of which is given with the files that last.
 
-    user: str
-    maker: str
-    file: str
-
-
-def made_stale_by(job: Job) -> list[JobDirectory]:
-    """The jobs that were begun on files which change if `job` goes on. Each comes before those that it needs."""
-    origin, lasting = job._sis_directory(), lasting_files(job)
+    Each comes before those that it needs. Raises if one of them is running, or one of the origins.
+    """
+    work_dir = next(iter(origins)).work_dir
+    lasting = {origin.name: files for origin, files in origins.items()}
     users: defaultdict[str, set[str]] = defaultdict(set)
-    for use in (*_uses_in_graph(), *_uses_on_disk(origin.work_dir)):
-        if use.user != use.maker and not (use.maker == origin.name and use.file in lasting):
+    pending = []
+    for use in (*_uses_in_graph(), *_past_uses(work_dir)):
+        if use.user != use.maker and use.user not in lasting:
             users[use.maker].add(use.user)
-    reached, pending = {}, [origin.name]
+            if use.maker in lasting and use.file not in lasting[use.maker]:
+                pending.append(use.user)
+    pending.sort()
+    reached = {}
     while pending:
         if (name := pending.pop()) not in reached:
             reached[name] = sorted(users[name])
             pending += reached[name]
-    found = (JobDirectory(origin.work_dir, name) for name in TopologicalSorter(reached).static_order())
-    return [each for each in found if each != origin and (each.is_finished() or each.started_tasks())]
+    found = (JobDirectory(work_dir, name) for name in TopologicalSorter(reached).static_order())
+    stale = [directory for directory in found if directory.is_begun()]
+    for directory in (*origins, *stale):
+        require_idle(directory)
+    return stale
 
 
-def _uses_in_graph() -> Iterator[_Use]:
-    for job in current().jobs.values():
+def set_aside(stale: list[JobDirectory]) -> None:
+    """To be done before their origin: after an interruption, no result is then left whose input is gone."""
+    known = jobs_by_directory()
+    for directory in stale:
+        # A new directory, even an empty one, keeps `tk.import_work_directory` from bringing the stale one back.
+        start_afresh(directory, {"hold": "hold"})
+        if directory.name in known:
+            known[directory.name]._sis_is_finished = False
+
+
+def jobs_by_directory() -> dict[str, Job]:
+    """Those that the loaded configs have made."""
+    return {job._sis_directory_name(): job for job in current().jobs.values()}
+
+
+def _uses_in_graph() -> Iterator[Use]:
+    for name, job in jobs_by_directory().items():
         for path in job._sis_inputs:
             if path.creator is not None:
-                yield _Use(job._sis_directory_name(), path.creator._sis_directory_name(), f"output/{path.path}")
+                yield Use(name, path.creator._sis_directory_name(), f"output/{path.path}")
 
 
-def _uses_on_disk(work_dir: str) -> Iterator[_Use]:
-    names = list(job_names(work_dir))
-    by_last_part = {os.path.basename(name): name for name in names}
-    for name in names:
-        for path in noted_inputs(JobDirectory(work_dir, name)):
-            # Other setups reach the work directory by other paths, and a plain tk.Path may lead through alias/.
-            if use := _use_of(path, name, by_last_part) or _use_of(os.path.realpath(path), name, by_last_part):
-                yield use
-
-
-def _use_of(path: str, user: str, by_last_part: dict[str, str]) -> _Use | None:
-    parts = path.split("/")
-    for index, part in enumerate(parts):
-        if part in by_last_part:
-            return _Use(user, by_last_part[part], "/".join(parts[index + 1 :]))
-    return None
+def _past_uses(work_dir: str) -> Iterator[Use]:
+    present = inputs_on_disk(work_dir)
+    # A job that was removed to free space still connects those before it with those after it.
+    removed = {job.name: recorded_inputs(job) for job in recorded_jobs(work_dir) if job.name not in present}
+    return uses_among(present | removed)

@@ -96,7 +96,8 @@ def _shortcut(command: argparse.ArgumentParser) -> None:
 
 def _retry(command: argparse.ArgumentParser) -> None:
     command.add_argument("jobs", nargs="+", metavar="JOB", help=_JOB_HELP)
-    command.add_argument("--fresh", action="store_true", help="set the job's directory aside and start from nothing")
+    command.add_argument("--fresh", action="store_true", help="set the job aside, with all jobs made from its files")
+    command.add_argument("--keep_dependents", action="store_true", help="with --fresh: it will give the same results")
 
 
 def _continue(command: argparse.ArgumentParser) -> None:

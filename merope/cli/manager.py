@@ -6,9 +6,12 @@ import argparse
 import logging
 
 from merope.cli import session
+from merope.cli.stale import listing
+from merope.dependents import made_stale_by, set_aside
 from merope.errors import SetupError
 from merope.graph import graph
-from merope.job import Job, can_be_outdated, label
+from merope.job import Job, can_be_outdated, label, lasting_files
+from merope.manager.frontier import may_release_early
 from merope.manager.links import Links
 from merope.manager.loop import Options
 from merope.manager.publisher import update_links
@@ -58,10 +61,20 @@ def _clear(state: State, is_ordered: bool, *, may_ask: bool) -> None:
     if jobs and (is_ordered or agrees(f"Set {counted(len(jobs), 'job')} in the state {state} aside, to run anew?")):
         for job in jobs:
             try:
-                old = start_afresh(job._sis_directory(), job.files_to_resume_from())
-                print(printable(f"The files of {label(job)} are now in {old}."))
-            except SetupError as error:  # another part of its array still runs
-                log.warning("%s", error)
+                _reopen(job)
+            except SetupError as error:  # another part of its array still runs, or a job that would be stale
+                log.warning("%s stays as it is: %s", label(job), error)
+
+
+def _reopen(job: Job) -> None:
+    directory, carried = job._sis_directory(), job.files_to_resume_from()
+    if not directory.is_begun():
+        return  # it has just been set aside as stale
+    stale = made_stale_by({directory: lasting_files(job)}) if may_release_early(job) else []
+    start = "goes on from where it was" if carried else "starts from nothing"
+    print(printable(f"{label(job)} {start}."), *([listing(stale)] if stale else []))
+    set_aside(stale)
+    print(printable(f"The files of {label(job)} are now in {start_afresh(directory, carried)}."))
 
 
 def _is_told_to_start(workspace: Workspace) -> bool:

@@ -103,6 +103,11 @@ class Frontier:
         return self._files_must_exist and path._available is None and not os.path.exists(path.get_path())
 
 
+def may_release_early(job: Job) -> bool:
+    """Whether other jobs can have used outputs of this unfinished one."""
+    return not all(map(awaits_end_of_job, job._sis_outputs.values()))
+
+
 def awaits_end_of_job(path: AbstractPath) -> bool:
     """Whether its job was last seen unfinished and releases nothing early. That takes no call to the file system."""
     return (

@@ -51,6 +51,7 @@ class Manager:
         self._targets = workspace.targets if options.only is None else [options.only]
         self._targets_taken = 0
         self._jobs_done = 0
+        self._suppliers: dict[Job, None] = {}  # the jobs whose outputs the targets need
         self._stranded: set[AbstractPath] = set()  # missing files that no job will write
         self._expects_files = False  # some of which may only be late
         self._rhythm = Rhythm()
@@ -87,6 +88,8 @@ class Manager:
                 self._observer.update(self.progress())
                 if worker := self._dispatcher.next_ended(min(self._rhythm.time_to_next_poll(), _REDRAW_SECONDS)):
                     self._ended(worker)
+        if self._frontier.jobs:  # a run with nothing to do is over too soon for this to happen
+            self._look_for_vanished()
         for report in self._publisher.expected_reports():
             self._problems.guard(report, self._publisher.conclude, report)
         if self._publisher.pending and not self._problems.standing:
@@ -161,6 +164,12 @@ class Manager:
         for path in lost:
             self._problems.report(path, problems.never_arrives(path, missing[path], self._frontier.errors.get(path)))
 
+    def _look_for_vanished(self) -> None:
+        """A run takes a finished job to stay so, but `merope retry --fresh` may have set it aside as stale since."""
+        for job in self._suppliers:
+            if job._sis_is_finished and not job._sis_directory().is_finished():
+                self._problems.report((job, "vanished"), problems.set_aside_meanwhile(job))
+
     def _configs_go_on(self) -> bool:
         """An async config may sleep or wait for something of its own. After a failure, that may never end."""
         configs = self._workspace.async_configs
@@ -183,6 +192,7 @@ class Manager:
     def _expect(self, target: Target) -> None:
         self._publisher.expect(target)
         self._wait(target, needs := target.needs())
+        self._suppliers.update((path.creator, None) for path in needs if path.creator)
         if any(map(self._staleness.withholds, needs)):
             self._publisher.withhold(target)
 

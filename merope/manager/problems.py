@@ -50,8 +50,11 @@ def describe(waiter: Waiter) -> str:
 def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     """A task that the manager will not start again by itself."""
     files = unit.files
+    advice = f"Once the cause is gone: merope retry {shlex.quote(label(unit.job))}"
     if state is State.ERROR:
         cause = files.failure()
+        if files.lacks_outputs():
+            advice += f"\nIf the file was deleted, restore it, or {_run_anew(unit.job)}"
     elif unit.task.continuable and exit_status == 0:
         cause = "The task is continuable, and keeps ending without releasing the outputs that are needed."
     elif state is State.NOT_RESUMABLE:
@@ -61,7 +64,7 @@ def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     return Problem(
         subject=f"{label(unit.job)}, task {unit.name}",
         cause=cause,
-        advice=f"Once the cause is gone: merope retry {shlex.quote(label(unit.job))}",
+        advice=advice,
         log=next(filter(os.path.exists, (files.log, files.engine_log)), None),
     )
 
@@ -117,5 +120,20 @@ def never_arrives(path: AbstractPath, waiters: list[Waiter], error: Exception | 
     return Problem(
         subject=label(path.creator),
         cause=f"The job is finished, but {needed} is not available.",
-        advice=f"Restore the file, or run the job anew: merope retry --fresh {shlex.quote(label(path.creator))}",
+        advice=f"Restore the file, or {_run_anew(path.creator)}",
+    )
+
+
+def set_aside_meanwhile(job: Job) -> Problem:
+    return Problem(
+        subject=label(job),
+        cause="The job was set aside or removed after this run had taken it for finished.",
+        advice="Start another run, which computes it anew.",
+    )
+
+
+def _run_anew(job: Job) -> str:
+    return (
+        f"run the job anew, with all jobs made from it: merope retry --fresh {shlex.quote(label(job))}\n"
+        "If it always gives the same results, --keep_dependents spares those jobs."
     )

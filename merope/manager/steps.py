@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import enum
+import logging
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from merope.errors import SetupError
-from merope.job import Job, label
+from merope.job import Job, label, lasting_files
 from merope.manager import problems
 from merope.manager.dispatcher import Dispatcher, Request, Worker
-from merope.manager.frontier import Frontier
+from merope.manager.frontier import Frontier, may_release_early
 from merope.manager.observer import Observer
 from merope.manager.patience import Patience
 from merope.manager.problems import Problems
@@ -20,6 +22,9 @@ from merope.manager.states import State, Status, Unit, status_of, units_of
 from merope.settings import Settings
 from merope.task import Task
 from merope.workdir.retry import start_afresh
+from merope.workdir.uses import is_built_upon
+
+log = logging.getLogger(__name__)
 
 
 class _Parked(enum.Enum):
@@ -213,6 +218,18 @@ class Steps:
         may_clear = self.settings.CLEAR_ERROR and clearings < self.settings.MAX_SUBMIT_RETRIES
         if may_clear and state is State.ERROR and self._underway[job].open_units <= self._parked.keys():
             self._clearings[job] = clearings + 1
+            self._clear(job)
+
+    def _clear(self, job: Job) -> None:
+        if may_release_early(job) and is_built_upon(job._sis_directory(), apart_from=lasting_files(job)):
+            self._clearings[job] = self.settings.MAX_SUBMIT_RETRIES
+            log.warning(
+                "CLEAR_ERROR leaves %s as it is: other jobs were made from files that it would lose. "
+                "To set those aside with it: merope retry --fresh %s",
+                label(job),
+                shlex.quote(label(job)),
+            )
+        else:
             start_afresh(job._sis_directory(), job.files_to_resume_from())
             self.begin(job)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 import types
@@ -13,7 +14,7 @@ from merope.objects.decoding import decode
 from merope.objects.survey import survey
 from merope.provenance.source import Sources
 from merope.workdir import records
-from merope.workdir.layout import JobDirectory
+from merope.workdir.layout import JobDirectory, records_of
 from merope.workspace import current
 
 FORMAT_VERSION = 1
@@ -29,6 +30,7 @@ def write_job_record(job: Job, configs: Iterable[str], sources: Sources) -> None
         "class": f"{type(job).__module__}:{type(job).__qualname__}",
         "aliases": sorted(job.get_aliases() or ()),
         "configs": sorted(configs),
+        "inputs": sorted(path.get_path() for path in job._sis_inputs),
         "made_at": [{"file": line.file, "line": line.number, "function": line.function} for line in site.calls],
         "blocks": site.blocks,
         "source": {name: vars(source) for name, source in found.items() if source},
@@ -39,6 +41,16 @@ def write_job_record(job: Job, configs: Iterable[str], sources: Sources) -> None
 
 def read_job_record(job: JobDirectory) -> dict[str, Any] | None:
     return records.read(_path(job), FORMAT_VERSION)
+
+
+def recorded_jobs(work_dir: str) -> list[JobDirectory]:
+    """All that have run here, whether or not their directories are still there."""
+    found = glob.glob("**/job.json", root_dir=os.path.join(records_of(work_dir), "jobs"), recursive=True)
+    return [JobDirectory(work_dir, os.path.dirname(name)) for name in found]
+
+
+def recorded_inputs(job: JobDirectory) -> list[str]:
+    return list((read_job_record(job) or {}).get("inputs", ()))
 
 
 def hashed_tree(job: Job) -> Any:

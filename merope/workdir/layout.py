@@ -51,6 +51,12 @@ class JobDirectory:
         """Of several managers, one gets True."""
         return files.create(self / "finished", "")
 
+    def is_begun(self) -> bool:
+        """Outputs count too: a job may have taken some along from its earlier directory."""
+        if self.is_finished() or self.started_tasks():
+            return True
+        return any(names for _, _, names in os.walk(self / "output"))
+
     def is_held(self) -> bool:
         return os.path.exists(self / "hold")
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _LONGEST_FILE_NAME = 255
 _INPUT = "INPUT: "
+_ALIAS = "ALIAS: "
 
 
 def set_up(job: Job) -> None:
@@ -53,9 +54,17 @@ def load_job(place: str) -> Job:
 
 def noted_inputs(job: JobDirectory) -> list[str]:
     """The files that the job was given when it ran, under either manager. The clean-up spares this list."""
+    return _noted(job, _INPUT)
+
+
+def noted_aliases(job: JobDirectory) -> list[str]:
+    return _noted(job, _ALIAS)
+
+
+def _noted(job: JobDirectory, prefix: str) -> list[str]:
     try:
         with open(job / "info", encoding="utf-8", errors="replace") as file:
-            return [line.removeprefix(_INPUT).rstrip("\n") for line in file if line.startswith(_INPUT)]
+            return [line.removeprefix(prefix).rstrip("\n") for line in file if line.startswith(prefix)]
     except FileNotFoundError:
         return []
 
@@ -91,6 +100,6 @@ def _info(job: Job) -> Iterator[str]:
             yield f"PARAMETER: {name}: {value}"
         except Exception as error:  # a delayed value that only the worker can compute
             yield f"PARAMETER: {name}: <{type(value).__name__}: {type(error).__name__}>"
-    yield from (f"ALIAS: {alias}" for alias in sorted(job.get_aliases() or ()))
+    yield from (f"{_ALIAS}{alias}" for alias in sorted(job.get_aliases() or ()))
     for stack in vars(job).get("_sis_stacktrace", ()):
         yield "STACKTRACE:\n" + "".join(stack.format()).rstrip("\n")

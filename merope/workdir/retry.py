@@ -20,7 +20,7 @@ def clear_failure(job: JobDirectory) -> None:
     stopped = [task for task in tasks if (task.name in lacking or not task.is_finished()) and not running_as(task)]
     if job.is_finished() or not stopped:
         require_idle(job)
-        raise SetupError(f"{job.name} has no failed task. To run it anew, add --fresh.")
+        raise SetupError(f"{job.name} has no failed task. To run it anew, with all jobs made from it, add --fresh.")
     for task in stopped:
         task.forget_attempts()
 

@@ -57,7 +57,7 @@ def test_a_change_reruns_only_what_follows_it(setup):
 def test_nothing_behind_a_finished_job_is_rerun(setup):
     setup.config('tk.register_output("out", Write("b", Write("a").add_alias("a").out).out)')
     setup.merope("run")
-    setup.merope("retry", "--fresh", "a")
+    setup.merope("retry", "--fresh", "--keep_dependents", "a")
     assert "No job had to run" in setup.merope("run")
 
 
