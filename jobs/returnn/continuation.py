@@ -55,10 +55,10 @@ class TrainingDirectory:
         """The clean-up of a finished job deletes the runtime's own file."""
         return self.score_file if os.path.exists(self / self.score_file) else _FINAL_SCORES
 
-    def lost_epochs(self) -> list[int]:
-        """Required ones that the training has passed and has no checkpoint of."""
-        newest = max(stored_epochs(self / _MODELS), default=0)
-        return self._absent({epoch for epoch in self.plan.required if epoch < newest})
+    def has_lost_its_end(self) -> bool:
+        """Whether the training is past the last epoch of the plan, and has no checkpoint of that."""
+        stored = stored_epochs(self / _MODELS)
+        return self.plan.num_epochs < max(stored, default=0) and self.plan.num_epochs not in stored
 
     def has_overshot(self) -> bool:
         """Whether the last epoch is stored, and its scores are complete because a later one has some too."""
@@ -95,7 +95,10 @@ class TrainingDirectory:
     def _irrecoverable(self) -> list[int]:
         """The epochs that the plan asks for, and that only a new training can give."""
         completed = self._completed()
-        return sorted({*self.lost_epochs(), *(self._never_kept(completed) if completed else ())})
+        epochs = set(self._never_kept(completed) if completed else ())
+        if self.has_lost_its_end():
+            epochs.add(self.plan.num_epochs)
+        return sorted(epochs)
 
     def _never_kept(self, completed: _Completion) -> list[int]:
         newly_asked = set(self.plan.expected).difference(completed.checkpoints)

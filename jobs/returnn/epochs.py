@@ -24,14 +24,11 @@ class Plan:
         return [*range(self.save_interval, self.num_epochs, self.save_interval), self.num_epochs]
 
     @property
-    def required(self) -> list[int]:
-        """The last, and those asked for by number. A training without one of them has failed."""
-        return [epoch for epoch in self.saved if epoch == self.num_epochs or epoch in (self.keep_epochs or ())]
-
-    @property
     def expected(self) -> list[int]:
         """Those that are there at the end, unless a person deletes some."""
-        return self.required if self.has_cleanup else self.saved
+        if not self.has_cleanup:
+            return self.saved
+        return [epoch for epoch in self.saved if epoch == self.num_epochs or epoch in (self.keep_epochs or ())]
 
 
 def checkpoint_name(epoch: int) -> str:

@@ -14,7 +14,7 @@ from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
 from jobs.returnn.config_file import write_config
 from jobs.returnn.continuation import TrainingDirectory
 from jobs.returnn.distribution import Distribution
-from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of, name_epochs
+from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of
 from jobs.returnn.launch import Command, Location
 from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
@@ -166,20 +166,22 @@ class ReturnnTrainingJob(Job):
     def run(self) -> None:
         self.create_files()  # what is not hashed may have changed since the last attempt
         directory = self._directory()
-        if lost := directory.lost_epochs():
+        last = directory.plan.num_epochs
+        if directory.has_lost_its_end():
             raise ReturnnError(
-                f"The training is past {name_epochs(lost)}, of which num_epochs or keep_epochs asks for a checkpoint "
-                "that it does not have. Take the change back, or train anew with `merope retry --fresh`."
+                f"The training is past epoch {last} and has no checkpoint of it, so it cannot end there. Choose "
+                "another num_epochs, or train anew, with all jobs made from it, by `merope retry --fresh`."
             )
         if not directory.has_overshot():
             run_runtime(self._command())
         score_file = directory / directory.score_file
-        checkpoints = [os.path.join(self.out_model_dir, checkpoint_name(epoch)) for epoch in directory.plan.required]
-        if missing := [path for path in (score_file, *checkpoints) if not os.path.exists(path)]:
+        # Earlier checkpoints may be deleted to free space. The manager knows which of them something still needs.
+        checkpoint = os.path.join(self.out_model_dir, checkpoint_name(last))
+        if missing := [path for path in (score_file, checkpoint) if not os.path.exists(path)]:
             raise ReturnnError(
                 f"The runtime exited with status 0 but left no {', '.join(missing)}. Its log says why it stopped."
             )
-        scores.copy_up_to(directory.plan.num_epochs, score_file, self.out_learning_rates.get_path())
+        scores.copy_up_to(last, score_file, self.out_learning_rates.get_path())
         directory.record_completion()
 
     def plot(self) -> None:
