@@ -38,7 +38,7 @@ class ReturnnTrainingJob(Job):
     """Trains a model. An interrupted training goes on from its last checkpoint.
 
     The hash covers the config, ``returnn_python_exe``, ``returnn_root`` and the two process counts: not ``num_epochs``.
-    ``out_checkpoints[epoch]`` is available as soon as it is saved, ``out_learning_rates`` when the job has finished.
+    ``out_checkpoints[epoch]`` is available as soon as it is saved, the scores and ``out_model_dir`` at the end.
     ``keep_epochs`` turns on the cleanup of old checkpoints, spares these, and limits ``out_checkpoints`` to them.
     ``device=None`` is the GPU where the engine has one. Time is in hours, memory in GB.
     """
@@ -202,8 +202,8 @@ class ReturnnTrainingJob(Job):
         # A manager asks for each output that something waits for, before it hands the job to a worker.
         if (epoch := epoch_of(name)) and epoch not in self._needed_epochs:
             self._needed_epochs |= {epoch}
-        # Both runtimes give a checkpoint its name only once it is whole.
-        return top in (self.out_model_dir.path, self.out_returnn_config_file.path) and os.path.exists(path.get_path())
+        # Both runtimes give a checkpoint its name only once it is whole. The folder is whole only at the end.
+        return top in (self.out_model_dir.path, self.out_returnn_config_file.path) and os.path.isfile(path.get_path())
 
     def outdated_because(self) -> str | None:
         return self._directory().shortfall()

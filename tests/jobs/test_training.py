@@ -88,13 +88,15 @@ def test_the_device_follows_the_engine(engine, device):
     assert (job.returnn_config.get("device"), job.rqmt["gpu"]) == (device, device == "gpu")
 
 
-def test_checkpoints_come_early_and_scores_at_the_end(run_tasks):
+def test_checkpoints_come_early_and_their_folder_and_the_scores_at_the_end(run_tasks):
     job = training(num_epochs=2)
     run_tasks(job, "create_files")
     first, second = (checkpoint.path for checkpoint in job.out_checkpoints.values())
     Path(first).touch()
     Path(job.out_learning_rates).touch()
     assert [path.available() for path in (first, second, job.out_learning_rates)] == [True, False, False]
+    folder = job.out_model_dir
+    assert [path.available() for path in (folder.join_right("epoch.001.pt"), folder)] == [True, False]
 
 
 def test_progress(score_file):
