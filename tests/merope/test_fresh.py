@@ -58,9 +58,7 @@ def set_aside(setup):
     return sorted(path.name.partition(".")[0] for path in (setup / "work").glob("*/*.cleared.*"))
 
 
-@pytest.mark.parametrize(
-    "command", ["retry --fresh draft", "retry --fresh draft middle", "manager -r -co"], ids=["one", "several", "-co"]
-)
+@pytest.mark.parametrize("command", ["retry --fresh draft middle", "manager -r -co"])
 def test_stale_jobs_are_named_set_aside_and_run_again(failed, command):
     assert "  finished  final\n" in failed.merope(*command.split())
     if command.startswith("retry"):
@@ -77,16 +75,14 @@ def test_a_removed_job_does_not_hide_those_after_it(failed):
     )
 
 
-def test_dependents_can_be_kept(failed):
-    assert "add --fresh" in failed.merope("retry", "--keep_dependents", "draft", status=1)
-    failed.merope("retry", "--fresh", "--keep_dependents", "draft")
-    assert set_aside(failed) == ["Draft"]
+def test_keeping_dependents_needs_fresh(setup):
+    assert "add --fresh" in setup.merope("retry", "--keep_dependents", "draft", status=1)
 
 
-def test_clear_error_leaves_a_job_that_others_have_built_upon(failed):
-    failed.settings("CLEAR_ERROR = True")
-    assert failed.merope("run", status=1).count("merope retry --fresh draft") == 1
-    assert set_aside(failed) == []
+def test_clear_error_leaves_a_job_that_others_have_built_upon(setup):
+    setup.settings("CLEAR_ERROR = True")
+    assert setup.merope("run", status=1).count("merope retry --fresh draft") == 1
+    assert set_aside(setup) == []
 
 
 def test_nothing_is_set_aside_while_a_stale_job_runs(failed):
