@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class TrainingDirectory:
             setting = "another keep_epochs, save_interval or cleanup_old_models than the recipe has"
         else:
             return None
-        return f"The training finished with {setting}. {self._way_on()}"
+        return f"The training finished with {setting}. {self._way_on()}{self._caveat()}"
 
     def scores_at_hand(self) -> str:
         """The clean-up of a finished job deletes the runtime's own file."""
@@ -92,13 +93,28 @@ class TrainingDirectory:
         kind = f"of {name_epochs(lost)}" if (lost := self._irrecoverable()) else "with its optimizer file and scores"
         return f"It has no checkpoint {kind}, so it would have to start again from epoch 1."
 
+    def _caveat(self) -> str:
+        if not (lost := self._lost_choices()):
+            return ""
+        return f" By the scores so far, a job chooses {name_epochs(lost)}, and fails without that checkpoint."
+
     def _irrecoverable(self) -> list[int]:
         """The epochs that the plan asks for, and that only a new training can give."""
         completed = self._completed()
         epochs = set(self._never_kept(completed) if completed else ())
         if self.has_lost_its_end():
             epochs.add(self.plan.num_epochs)
+        if self.has_overshot():  # no epoch is left that could be better
+            epochs.update(set(self._lost_choices()).intersection(self.plan.saved))
         return sorted(epochs)
+
+    def _lost_choices(self) -> list[int]:
+        """The cleanup spares the best of all epochs, which need not be the best up to a lowered `num_epochs`."""
+        path, stored, chosen = self / self.scores_at_hand(), stored_epochs(self / _MODELS), set()
+        for key, index in self.plan.choices:
+            with contextlib.suppress(OSError, LookupError, ValueError):  # the job that chooses will say what is wrong
+                chosen.add(scores.ranked_epoch(path, key, index, stored=stored, up_to=self.plan.num_epochs))
+        return sorted(chosen - stored)
 
     def _never_kept(self, completed: _Completion) -> list[int]:
         newly_asked = set(self.plan.expected).difference(completed.checkpoints)

@@ -18,6 +18,7 @@ class Plan:
     save_interval: int
     keep_epochs: Collection[int] | None
     has_cleanup: bool
+    choices: Collection[tuple[str, int]]  # each score and index by which a job takes a checkpoint
 
     @property
     def saved(self) -> list[int]:

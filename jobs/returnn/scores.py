@@ -46,12 +46,14 @@ def copy_up_to(epoch: int, source: str, target: str) -> None:
             shutil.copyfile(source, partial)
 
 
-def ranked_epoch(path: str, key: str, index: int, preferred: Collection[int] = ()) -> int:
-    """The epoch at ``index`` when sorted by score, lowest first, ties to the preferred and earlier. NaN has no rank."""
+def ranked_epoch(path: str, key: str, index: int, *, stored: Collection[int] = (), up_to: float = math.inf) -> int:
+    """The epoch at ``index`` when sorted by score, lowest first, ties to the stored and earlier. NaN has no rank."""
     curves = read_curves(path)
     if key not in curves:
         raise KeyError(f"{path} has no score {key}. Choose one of: {', '.join(curves) or '(it has none)'}.")
-    scored = {epoch: score for epoch, score in curves[key].items() if not math.isnan(score)}
+    scored = {epoch: score for epoch, score in curves[key].items() if epoch <= up_to and not math.isnan(score)}
+    # Once a score stands still, both runtimes' cleanups ignore it, and may delete the earliest of the best.
+    preferred = stored if index >= 0 else ()
     ranking = sorted(scored, key=lambda epoch: (scored[epoch], epoch not in preferred, epoch))
     if not ranking:
         raise ValueError(f"{key} is NaN in every epoch of {path}: the training diverged, so no epoch is best.")

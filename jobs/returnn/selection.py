@@ -45,16 +45,18 @@ class GetBestPtCheckpointJob(GetBestEpochJob):
     def __init__(self, model_dir: tk.Path, learning_rates: tk.Path, key: str, index: int = 0) -> None:
         super().__init__(model_dir, learning_rates, key, index)
         self.out_checkpoint = PtCheckpoint(self.output_path("checkpoint.pt"))
+        if expect_choice := getattr(getattr(learning_rates, "creator", None), "expect_choice", None):
+            expect_choice(key, index)
 
     def run(self) -> None:
-        # Once a score stands still, both runtimes' cleanups ignore it, and may delete the earliest of the best.
-        stored = stored_epochs(self.model_dir.get_path()) if self.index >= 0 else ()
-        epoch = scores.ranked_epoch(self.learning_rates.get_path(), self.key, self.index, preferred=stored)
+        stored = stored_epochs(self.model_dir.get_path())
+        epoch = scores.ranked_epoch(self.learning_rates.get_path(), self.key, self.index, stored=stored)
         checkpoint = os.path.join(self.model_dir.get_path(), checkpoint_name(epoch))
         if not os.path.isfile(checkpoint):
             raise FileNotFoundError(
                 f"Epoch {epoch} was chosen by {self.key}, but {checkpoint} was deleted or never saved. "
-                "Train with save_interval=1, and with this job in the graph, so that the cleanup spares its choice."
+                "Restore it, or run the training anew by `merope retry --fresh`, with save_interval=1. "
+                "The cleanup spares this job's choice only for the graph and the num_epochs that it runs with."
             )
         link_or_copy(checkpoint, os.fspath(self.out_checkpoint))
         self.out_epoch.set(epoch)

@@ -46,6 +46,7 @@ class ReturnnTrainingJob(Job):
     # What other jobs need, and the cleanup of old checkpoints has to spare
     _needed_epochs: frozenset[int] = frozenset()
     _needed_ranks: frozenset[int] = frozenset()
+    _choices: frozenset[tuple[str, int]] = frozenset()
 
     # For recipes and subclasses that were written for i6_core
     out_models = None
@@ -222,6 +223,10 @@ class ReturnnTrainingJob(Job):
             )
         self._needed_ranks |= {index}
 
+    def expect_choice(self, key: str, index: int) -> None:
+        """A job needs the checkpoint at ``index`` by the score ``key``, so the training cannot end early without it."""
+        self._choices |= {(key, index)}
+
     def info(self) -> str | None:
         """For example ``epoch 3/8, dev_loss_ctc 0.412``, counting the epochs that are done."""
         progress = self._progress()
@@ -246,6 +251,7 @@ class ReturnnTrainingJob(Job):
             save_interval=setting("save_interval"),
             keep_epochs=self._named_epochs,
             has_cleanup=bool(setting(CLEANUP)),
+            choices=self._choices,
         )
 
     def _directory(self) -> TrainingDirectory:

@@ -126,29 +126,34 @@ def test_a_failed_training_keeps_its_checkpoints_and_takes_up_changes(setup, way
     assert ("-fails_in = 3\n+fails_in = None\n" in setup.read("alias/train/log.run.1")) == (way == "retry")
 
 
-@pytest.mark.parametrize(
-    ("first", "command"), [(4, "retry train"), (4, "manager -r -co"), (3, "continue train -y")], ids=str
-)
-def test_a_training_goes_on_without_a_kept_checkpoint_that_nothing_needs(setup, first, command):
-    declare(setup, f'train({{"fails_in": 4}}, num_epochs={first}, keep_epochs=[1, 4])')
-    setup.merope("run", status=int(first == 4))
-    (setup / "alias/train/output/models/epoch.001.pt").unlink()
-    declare(setup, "train(num_epochs=4, keep_epochs=[1, 4])")
-    setup.merope(*command.split())
-    setup.merope("run")
-    assert outcome(setup) == ([1, 2, 3, 4], 4)
-
-
-def test_a_deleted_checkpoint_that_something_needs_is_named_with_the_way_out(setup):
-    declare(setup, 'train({"fails_in": 3}, num_epochs=3)')
+def test_a_kept_checkpoint_may_be_deleted_until_something_needs_it(setup):
+    declare(setup, 'train({"fails_in": 3}, num_epochs=3, keep_epochs=[1])')
     setup.merope("run", status=1)
     (setup / "alias/train/output/models/epoch.001.pt").unlink()
-    declare(setup, 'tk.register_output("first", train(num_epochs=3).out_checkpoints[1].path)')
-    output = setup.merope("manager", "-r", "-co", status=1)
+    declare(setup, "train(num_epochs=3, keep_epochs=[1])")
+    setup.merope("manager", "-r", "-co")
+    assert outcome(setup) == ([1, 2, 3], 3)
+
+    declare(setup, 'tk.register_output("first", train(num_epochs=4, keep_epochs=[1]).out_checkpoints[1].path)')
+    assert "It can go on after epoch 3" in setup.merope("continue", "train", "-y")
+    output = setup.merope("run", status=1)
     assert "epoch.001.pt" in output and "merope retry --fresh train" in output
-    setup.merope("retry", "--fresh", "train")
+
+
+def test_a_training_does_not_end_early_without_the_checkpoint_that_is_then_best(setup):
+    recipe = """
+        job = train(num_epochs={})
+        second = GetBestPtCheckpointJob(job.out_model_dir, job.out_learning_rates, "dev_loss", index=1)
+        tk.register_output("second", second.out_checkpoint.path)
+    """
+    declare(setup, recipe.format(4))
     setup.merope("run")
-    assert (outcome(setup), setup.read("output/first")) == (([1, 2, 3, 1, 2, 3], 3), "1")
+    (setup / "alias/train/output/models/epoch.001.pt").unlink()  # as a cleanup does
+    declare(setup, recipe.format(2))
+    output = setup.merope("continue", "train", "-y")
+    assert "no checkpoint of epoch 1, so it would have to start again" in output and "a job chooses epoch 1" in output
+    setup.merope("run")
+    assert (outcome(setup), setup.read("output/second")) == (([1, 2, 3, 4, 1, 2], 2), "1")
 
 
 def test_a_failed_training_can_end_at_an_earlier_epoch_that_it_has(setup):
