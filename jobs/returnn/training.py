@@ -14,7 +14,7 @@ from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
 from jobs.returnn.config_file import write_config
 from jobs.returnn.continuation import TrainingDirectory
 from jobs.returnn.distribution import Distribution
-from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of, name_epochs
+from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of
 from jobs.returnn.launch import Command, Location
 from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
@@ -38,7 +38,7 @@ class ReturnnTrainingJob(Job):
     """Trains a model. An interrupted training goes on from its last checkpoint.
 
     The hash covers the config, ``returnn_python_exe``, ``returnn_root`` and the two process counts: not ``num_epochs``.
-    ``out_checkpoints[epoch]`` is available as soon as it is saved, ``out_learning_rates`` when the job has finished.
+    ``out_checkpoints[epoch]`` is available as soon as it is saved, the scores and ``out_model_dir`` at the end.
     ``keep_epochs`` turns on the cleanup of old checkpoints, spares these, and limits ``out_checkpoints`` to them.
     ``device=None`` is the GPU where the engine has one. Time is in hours, memory in GB.
     """
@@ -46,6 +46,7 @@ class ReturnnTrainingJob(Job):
     # What other jobs need, and the cleanup of old checkpoints has to spare
     _needed_epochs: frozenset[int] = frozenset()
     _needed_ranks: frozenset[int] = frozenset()
+    _choices: frozenset[tuple[str, int]] = frozenset()
 
     # For recipes and subclasses that were written for i6_core
     out_models = None
@@ -166,20 +167,22 @@ class ReturnnTrainingJob(Job):
     def run(self) -> None:
         self.create_files()  # what is not hashed may have changed since the last attempt
         directory = self._directory()
-        if lost := directory.lost_epochs():
+        last = directory.plan.num_epochs
+        if directory.has_lost_its_end():
             raise ReturnnError(
-                f"The training is past {name_epochs(lost)}, of which num_epochs or keep_epochs asks for a checkpoint "
-                "that it does not have. Take the change back, or train anew with `merope retry --fresh`."
+                f"The training is past epoch {last} and has no checkpoint of it, so it cannot end there. Choose "
+                "another num_epochs, or train anew, with all jobs made from it, by `merope retry --fresh`."
             )
         if not directory.has_overshot():
             run_runtime(self._command())
         score_file = directory / directory.score_file
-        checkpoints = [os.path.join(self.out_model_dir, checkpoint_name(epoch)) for epoch in directory.plan.required]
-        if missing := [path for path in (score_file, *checkpoints) if not os.path.exists(path)]:
+        # Earlier checkpoints may be deleted to free space. The manager knows which of them something still needs.
+        checkpoint = os.path.join(self.out_model_dir, checkpoint_name(last))
+        if missing := [path for path in (score_file, checkpoint) if not os.path.exists(path)]:
             raise ReturnnError(
                 f"The runtime exited with status 0 but left no {', '.join(missing)}. Its log says why it stopped."
             )
-        scores.copy_up_to(directory.plan.num_epochs, score_file, self.out_learning_rates.get_path())
+        scores.copy_up_to(last, score_file, self.out_learning_rates.get_path())
         directory.record_completion()
 
     def plot(self) -> None:
@@ -200,8 +203,8 @@ class ReturnnTrainingJob(Job):
         # A manager asks for each output that something waits for, before it hands the job to a worker.
         if (epoch := epoch_of(name)) and epoch not in self._needed_epochs:
             self._needed_epochs |= {epoch}
-        # Both runtimes give a checkpoint its name only once it is whole.
-        return top in (self.out_model_dir.path, self.out_returnn_config_file.path) and os.path.exists(path.get_path())
+        # Both runtimes give a checkpoint its name only once it is whole. The folder is whole only at the end.
+        return top in (self.out_model_dir.path, self.out_returnn_config_file.path) and os.path.isfile(path.get_path())
 
     def outdated_because(self) -> str | None:
         return self._directory().shortfall()
@@ -219,6 +222,10 @@ class ReturnnTrainingJob(Job):
                 CLEANUP,
             )
         self._needed_ranks |= {index}
+
+    def expect_choice(self, key: str, index: int) -> None:
+        """A job needs the checkpoint at ``index`` by the score ``key``, so the training cannot end early without it."""
+        self._choices |= {(key, index)}
 
     def info(self) -> str | None:
         """For example ``epoch 3/8, dev_loss_ctc 0.412``, counting the epochs that are done."""
@@ -244,6 +251,7 @@ class ReturnnTrainingJob(Job):
             save_interval=setting("save_interval"),
             keep_epochs=self._named_epochs,
             has_cleanup=bool(setting(CLEANUP)),
+            choices=self._choices,
         )
 
     def _directory(self) -> TrainingDirectory:

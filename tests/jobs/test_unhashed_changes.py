@@ -126,6 +126,36 @@ def test_a_failed_training_keeps_its_checkpoints_and_takes_up_changes(setup, way
     assert ("-fails_in = 3\n+fails_in = None\n" in setup.read("alias/train/log.run.1")) == (way == "retry")
 
 
+def test_a_kept_checkpoint_may_be_deleted_until_something_needs_it(setup):
+    declare(setup, 'train({"fails_in": 3}, num_epochs=3, keep_epochs=[1])')
+    setup.merope("run", status=1)
+    (setup / "alias/train/output/models/epoch.001.pt").unlink()
+    declare(setup, "train(num_epochs=3, keep_epochs=[1])")
+    setup.merope("manager", "-r", "-co")
+    assert outcome(setup) == ([1, 2, 3], 3)
+
+    declare(setup, 'tk.register_output("first", train(num_epochs=4, keep_epochs=[1]).out_checkpoints[1].path)')
+    assert "It can go on after epoch 3" in setup.merope("continue", "train", "-y")
+    output = setup.merope("run", status=1)
+    assert "epoch.001.pt" in output and "merope retry --fresh train" in output
+
+
+def test_a_training_does_not_end_early_without_the_checkpoint_that_is_then_best(setup):
+    recipe = """
+        job = train(num_epochs={})
+        second = GetBestPtCheckpointJob(job.out_model_dir, job.out_learning_rates, "dev_loss", index=1)
+        tk.register_output("second", second.out_checkpoint.path)
+    """
+    declare(setup, recipe.format(4))
+    setup.merope("run")
+    (setup / "alias/train/output/models/epoch.001.pt").unlink()  # as a cleanup does
+    declare(setup, recipe.format(2))
+    output = setup.merope("continue", "train", "-y")
+    assert "no checkpoint of epoch 1, so it would have to start again" in output and "a job chooses epoch 1" in output
+    setup.merope("run")
+    assert (outcome(setup), setup.read("output/second")) == (([1, 2, 3, 4, 1, 2], 2), "1")
+
+
 def test_a_failed_training_can_end_at_an_earlier_epoch_that_it_has(setup):
     declare(setup, 'train({"fails_in": 6}, num_epochs=6, save_interval=2)')
     setup.merope("run", status=1)
