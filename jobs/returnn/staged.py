@@ -11,16 +11,15 @@ from serialization.script import Script, Setting
 WHERE = KeyPath("staged_network_dict")
 
 LOADER = """\
-import os
-import sys
-
-sys.path.insert(0, os.path.dirname(__file__))
-
-
 def get_network(epoch, **_):
-    from networks import networks_dict
+    import pathlib
+    import sys
 
-    return networks_dict[max(first for first in networks_dict if first <= epoch)]
+    if (folder := str(pathlib.Path(__file__).parent)) not in sys.path:
+        sys.path.insert(0, folder)
+    import networks
+
+    return networks.networks_dict[max(first for first in networks.networks_dict if first <= epoch)]
 """
 
 
