@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from merope.check.result import Result, Verdict
 from merope.dependencies import creators, walk
 from merope.errors import user_traceback
-from merope.job import Job, label
-from merope.manager.problems import never_arrives
+from merope.job import Job, can_be_outdated, label
+from merope.manager.frontier import Waiter
+from merope.manager.observer import Problem
+from merope.manager.problems import never_arrives, outdated
 from merope.paths import AbstractPath, in_order
 from merope.targets import Callback
 from merope.workspace import Workspace
@@ -20,34 +22,56 @@ from merope.workspace import Workspace
 @dataclass
 class Scope:
     to_try: list[Job] = field(default_factory=list)
-    doomed: dict[Job, Result] = field(default_factory=dict)
+    doomed: dict[Waiter, Result] = field(default_factory=dict)  # what a run would refuse
     without_hook: Counter[str] = field(default_factory=Counter)  # by class name
     open_ends: list[str] = field(default_factory=list)  # where the graph may grow
 
 
 def find_scope(workspace: Workspace) -> Scope:
-    """The unfinished jobs that the targets need, never looking behind a finished one."""
+    """The unfinished jobs that the targets need. Behind a finished job, only an outdated one matters, as in a run."""
     scope, unfinished = Scope(), []
-    roots = (job for target in workspace.targets for job in creators(target.needs()))  # lazy: update() may add targets
-    for job in walk(roots, {}, enter=lambda job: not job._sis_finished()):
+    for job in walk(_roots(workspace), {}, enter=lambda job: not job._sis_finished()):
         if not job._sis_finished():
             unfinished.append(job)
             _let_grow(job, scope)
+    outdated_jobs = dict(_outdated_jobs(workspace))
+    scope.doomed.update(outdated_jobs.items())
     folders = tuple(job._sis_path(abspath=True) + os.sep for job in unfinished)
     must_exist = workspace.settings.TASK_INPUTS_MUST_BE_AVAILABLE
-    for job in sorted(unfinished, key=label):
-        lost = [path for path in in_order(job._sis_inputs) if _is_lost(path, folders, must_exist)]
+    unfinished.sort(key=label)
+    for waiter in (*unfinished, *workspace.targets):
+        needs = in_order(waiter._sis_inputs if isinstance(waiter, Job) else waiter.needs())
+        # An outdated job writes what it lacks once it is continued.
+        lost = [path for path in needs if path.creator not in outdated_jobs and _is_lost(path, folders, must_exist)]
         if lost:
-            problems = (never_arrives(path, [job], None) for path in lost)
-            scope.doomed[job] = Result(Verdict.FAILED, "\n".join(f"{each.cause} {each.advice}" for each in problems))
-        elif job in scope.doomed:
+            scope.doomed[waiter] = _refusal(never_arrives(path, [waiter], None) for path in lost)
+    for job in unfinished:
+        if job in scope.doomed:
             continue
-        elif type(job).preflight is Job.preflight:
+        if type(job).preflight is Job.preflight:
             scope.without_hook[type(job).__name__] += 1
         else:
             scope.to_try.append(job)
     scope.open_ends += _waiting_code(workspace)
     return scope
+
+
+def _roots(workspace: Workspace) -> Iterator[Job]:
+    """Lazy, since `update()` may add targets."""
+    return (job for target in workspace.targets for job in creators(target.needs()))
+
+
+def _outdated_jobs(workspace: Workspace) -> Iterator[tuple[Job, Result]]:
+    for job in filter(can_be_outdated, walk(_roots(workspace), {})):
+        try:
+            if job._sis_finished() and (reason := job.outdated_because()):
+                yield job, _refusal([outdated(job, reason, workspace.configs)])
+        except Exception as error:
+            yield job, Result(Verdict.FAILED, user_traceback(error))
+
+
+def _refusal(problems: Iterable[Problem]) -> Result:
+    return Result(Verdict.FAILED, "\n".join(f"{problem.cause} {problem.advice}" for problem in problems))
 
 
 def _let_grow(job: Job, scope: Scope) -> None:

@@ -40,10 +40,10 @@ def main(arguments: argparse.Namespace) -> int:
         session.load_graph(workspace, arguments)
         scope = find_scope(workspace)
         with contextlib.closing(try_jobs(scope.to_try, parallel=parallel, time_limit=arguments.time_limit)) as tried:
-            for job, result in itertools.chain(scope.doomed.items(), tried):
-                results[job] = result
+            for subject, result in itertools.chain(scope.doomed.items(), tried):
+                results[subject] = result
                 if not arguments.json:
-                    print(report.job_text(job, result), flush=True)
+                    print(report.result_text(subject, result), flush=True)
         if arguments.json:
             print(report.as_json(scope, results), file=stdout)
         else:

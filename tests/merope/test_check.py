@@ -102,6 +102,38 @@ def test_an_input_that_nobody_makes_fails_any_job(setup, declare):
     assert "corpus.txt, which lost needs, does not exist" in jobs["lost"]["error"]
 
 
+def test_an_output_that_nobody_makes_fails(setup, declare):
+    declare("want('done', Plain())")
+    setup.merope("run")
+    declare("""
+        tk.register_output("more", Plain().output_path("more"))
+        tk.register_output("corpus", tk.Path("corpus.txt"))
+    """)
+    found = as_json(setup, status=1)["jobs"]
+    assert "The job is finished, but" in found["output more"]["error"]
+    assert "corpus.txt, which output corpus needs, does not exist" in found["output corpus"]["error"]
+    assert "Checked 2 targets" in setup.merope("check", status=1)
+
+
+def test_an_outdated_job_fails_even_behind_a_finished_one(setup, declare):
+    declare("""
+        class Short(Plain):
+            def outdated_because(self):
+                return os.environ.get("REASON")
+
+        short = Short().add_alias("short")
+        want("behind", Plain(needs=short.out))
+        if "REASON" in os.environ:
+            tk.register_output("later", Plain("2", short.output_path("later")).out)
+    """)
+    setup.merope("run")
+    assert not as_json(setup)["jobs"]
+    found = as_json(setup, status=1, env={"REASON": "It stopped early."})["jobs"]
+    assert list(found) == ["short"]
+    assert found["short"]["error"].startswith("It stopped early.")
+    assert "merope continue short" in found["short"]["error"]
+
+
 def test_a_graph_that_may_grow(setup, declare):
     declare("""
         async def py():
