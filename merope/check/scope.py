@@ -39,7 +39,8 @@ def find_scope(workspace: Workspace) -> Scope:
     folders = tuple(job._sis_path(abspath=True) + os.sep for job in unfinished)
     must_exist = workspace.settings.TASK_INPUTS_MUST_BE_AVAILABLE
     unfinished.sort(key=label)
-    for waiter in (*unfinished, *workspace.targets):
+    waiters: list[Waiter] = [*unfinished, *workspace.targets]
+    for waiter in waiters:
         needs = in_order(waiter._sis_inputs if isinstance(waiter, Job) else waiter.needs())
         # An outdated job writes what it lacks once it is continued.
         lost = [path for path in needs if path.creator not in outdated_jobs and _is_lost(path, folders, must_exist)]
