@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jobs.returnn import launch
 from jobs.returnn.config import ReturnnConfig, editable_copy
-from jobs.returnn.guessing import draft
+from jobs.returnn.guessing import draft, telltale_text
 from jobs.returnn.launch import Location
 from jobs.returnn.process import ReturnnError
 from returnn_runtime import rehearsal
@@ -20,6 +20,7 @@ from returnn_runtime.upstream import COMPAT_ROOT
 from sisyphus import Job, gs, tk
 
 _GUESSES = (56, 104)  # sizes that 8 heads divide, and that a model is unlikely to have by itself
+_TELLTALE_STEP = 48  # goes on from these, for a third draft
 _OLDEST_PYTHON = (3, 10)
 
 
@@ -58,8 +59,12 @@ def rehearse(
     files = [Path(folder, f"returnn.{number}.config") for number in range(len(drafts))]
     for file, written in zip(files, drafts, strict=True):
         file.write_text(written.text, encoding="utf-8")
+    telltale = Path(folder, "returnn.telltale.config")
+    if guessed:
+        telltale.write_text(telltale_text(confined, _GUESSES[-1] + _TELLTALE_STEP, _TELLTALE_STEP), encoding="utf-8")
     request = exchange.Request(
         config_files=list(map(str, files)),
+        telltale_file=str(telltale) if guessed else None,
         pending=pending,
         lacks_code=bool(missing_code),
         output_files=list(output_files),

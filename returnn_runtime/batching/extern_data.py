@@ -1,6 +1,6 @@
 """The config's `extern_data`: checked against a dataset's files, and filled with each batch."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,15 +45,15 @@ class ExternData:
         self._typed_keys = {key for key, spec in specs.items() if isinstance(spec, Tensor) or spec.get("dtype")}
         self._batch_dims = [batch_dim, *(template.dims[0] for template in self.templates.values())]
 
-    def check(self, dataset: Dataset) -> None:
-        """Raise a `DataError` if a file of `dataset` holds something else."""
+    def check(self, dataset: Dataset, *, any_size: Collection[str] = ()) -> None:
+        """Raise a `DataError` if a file of `dataset` holds something else. Keys in `any_size` may differ in size."""
         for file, specs in dataset.describe():
             for key in self.templates:
                 if key not in specs:
                     raise DataError(
                         f'{file} has no key {key!r}, which config["extern_data"] needs. It has {list(specs)}.'
                     )
-                if difference := self._difference(key, specs[key]):
+                if difference := self._difference(key, specs[key], compares_sizes=key not in any_size):
                     what, found, wanted = difference
                     raise DataError(
                         f'{file}: the {what} of {key!r} is {found}, but config["extern_data"]["{key}"] says {wanted}.'
@@ -92,14 +92,15 @@ class ExternData:
                 f'but needs {wanted[slot]}, as config["extern_data"]["{key}"] {reason}.'
             )
 
-    def _difference(self, key: str, spec: StreamSpec) -> tuple[str, Any, Any] | None:
+    def _difference(self, key: str, spec: StreamSpec, *, compares_sizes: bool) -> tuple[str, Any, Any] | None:
         template = self.templates[key]
         shape = (None, *spec.row_shape)
         if len(shape) != len(template.shape) or any(
-            wanted not in (None, found) for wanted, found in zip(template.shape[1:], spec.row_shape, strict=True)
+            compares_sizes and wanted not in (None, found)
+            for wanted, found in zip(template.shape[1:], spec.row_shape, strict=True)
         ):
             return "shape", shape, template.shape
-        if template.sparse and None not in (spec.classes, template.dim) and spec.classes != template.dim:
+        if compares_sizes and template.sparse and template.dim is not None and spec.classes not in (None, template.dim):
             return "number of classes", spec.classes, template.dim
         if key in self._typed_keys:
             is_alike = template.dtype in (spec.dtype, _WIDENED.get(spec.dtype))

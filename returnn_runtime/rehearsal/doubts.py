@@ -10,8 +10,8 @@ from returnn_runtime.rehearsal.take import BATCHING, CALLBACK, Take
 
 _OF_THE_DEVICE = re.compile(r"(?i)\b(?:cuda|gpu|nvidia|nccl|triton)|'CPU' backend|not implemented for '")
 _OF_A_MISSING_PACKAGE = re.compile(r"No module named '\w+'")
-_OF_A_STRAY_NUMBER = re.compile(r"\bint\b|range|bounds|descriptor")
-_OF_A_LABEL = re.compile(r"IndexError|KeyError: (?:np\.|\d)")
+_OF_A_RANGE = re.compile(r"^(?!.*(?:tuple index|Dimension) out of).*out of (?:range|bounds)")  # and not of an axis
+_OF_A_LABEL = re.compile(r"IndexError: .*empty|KeyError: (?:np\.|\d)")
 _ASKS_FOR_A_FILE = re.compile(r"\b(?:exists|is_?file|is_?dir)\(")
 
 
@@ -33,9 +33,11 @@ def circumstance(mishap: Mishap, take: Take) -> str | None:
         return "this machine has too little memory"
     if take.stage == CALLBACK and _is_assertion(mishap):
         return "it may expect the whole dataset, or a trained model"
-    if take.stage == CALLBACK and not take.has_checkpoint and mishap.is_users_own and _OF_A_LABEL.match(message):
+    is_of_a_label = mishap.is_users_own and (_OF_A_RANGE.match(message) or _OF_A_LABEL.match(message))
+    if take.stage == CALLBACK and not take.has_checkpoint and is_of_a_label:
         return "it may expect the outputs of a trained model"
-    if (take.stage == BATCHING or mishap.is_rehearsals_own) and not issubclass(mishap.kind, UserError):
+    is_of_the_batch = take.stage == BATCHING and take.is_on_made_up_data and not mishap.is_users_own
+    if (is_of_the_batch or mishap.is_rehearsals_own) and not issubclass(mishap.kind, UserError):
         return "the check itself may be to blame"
     return None
 
@@ -50,11 +52,12 @@ def of_made_up_values(mishap: Mishap) -> str | None:
 
 
 def may_be_of_a_guess(mishap: Mishap) -> bool:
-    """For an error that reads the same under each guess, as it would if all guesses were too small or no numbers."""
+    """For an error that reads the same under each guess, as it would if all were too small or too large."""
     if issubclass(mishap.kind, UserError | NameError | ImportError | SyntaxError):
         return False
     is_users_test = mishap.is_users_own and issubclass(mishap.kind, AssertionError | ValueError)
-    return is_users_test or issubclass(mishap.kind, TrainingError) or bool(_OF_A_STRAY_NUMBER.search(mishap.message))
+    hides_its_numbers = (_OF_A_RANGE.match(mishap.message) and mishap.excess is None) or "descriptor" in mishap.message
+    return is_users_test or issubclass(mishap.kind, TrainingError) or bool(hides_its_numbers)
 
 
 def _is_assertion(mishap: Mishap) -> bool:

@@ -7,13 +7,19 @@ from typing import Literal, TypeVar
 
 from returnn_runtime.errors import ConfigError
 
-_VERSION = 1
+_VERSION = 2
+
+
+class Guess(int):
+    """A guess that an error names by its type, where the real value may be no number."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     config_files: list[str]
     """One, or if values had to be guessed, one for each guess."""
+    telltale_file: str | None = None
+    """The config in which each guessed value is another `Guess`. It shows which of them an error is about."""
     pending: list[str] = field(default_factory=list)
     """The inputs that a job has yet to make."""
     lacks_code: bool = False

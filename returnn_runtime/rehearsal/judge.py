@@ -2,8 +2,10 @@
 
 import gc
 import os
+import re
 import tempfile
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from returnn_runtime.rehearsal import doubts, made_up
@@ -28,14 +30,21 @@ class _Outcome:
     def fails_like(self, other: "_Outcome") -> bool:
         return bool(self.mishap and other.mishap and self.mishap.gist == other.mishap.gist)
 
+    def is_off_like(self, other: "_Outcome") -> bool:
+        """Whether the same two numbers clash in both, and are equally far apart."""
+        ours, theirs = self.mishap, other.mishap
+        if not (ours and theirs) or ours.excess is None:
+            return False
+        return (ours.excess, ours.progress) == (theirs.excess, theirs.progress)
+
 
 def judge(request: Request, perform: Callable[[Take], None]) -> Report:
     """`perform` raises if the take fails. It is called in an empty folder each time."""
     takes = _Takes(request, perform)
-    outcome = takes.over_guesses(ignores_files=False)
+    outcome = takes.over_guesses()
     if outcome.doubt == _OF_A_GUESS and outcome.take.has_read_files:
         # Files are unlikely to fit a guess, and the code can be tried without them.
-        outcome = takes.over_guesses(ignores_files=True)
+        outcome = takes.over_guesses(takes.guessed_keys())
     return _report(outcome)
 
 
@@ -43,19 +52,38 @@ class _Takes:
     def __init__(self, request: Request, perform: Callable[[Take], None]) -> None:
         self._request, self._perform = request, perform
         self._folder = os.getcwd()
+        self._sizes: set[tuple[str, object]] = set()  # of each key of extern_data, in any take
 
-    def over_guesses(self, *, ignores_files: bool) -> _Outcome:
+    def over_guesses(self, guessed_keys: Collection[str] | None = None) -> _Outcome:
         first, *others = self._request.config_files
-        outcome = self._over_lengths(self._run(first, USUAL, ignores_files))
+        outcome = self._over_lengths(self._run(first, USUAL, guessed_keys))
         for config_file in others:
             if not outcome.mishap or outcome.doubt:
                 break
-            again = self._run(config_file, outcome.take.lengths, ignores_files)
+            again = self._run(config_file, outcome.take.lengths, guessed_keys)
             if not again.mishap:
                 return again
-            if not again.fails_like(outcome) or doubts.may_be_of_a_guess(outcome.mishap):
+            if not self._is_beyond_guesses(outcome, again):
                 return replace(outcome, doubt=_OF_A_GUESS)
         return outcome
+
+    def guessed_keys(self) -> list[str]:
+        return [key for key, count in Counter(key for key, _ in self._sizes).items() if count > 1]
+
+    def _is_beyond_guesses(self, outcome: _Outcome, again: _Outcome) -> bool:
+        """Whether two errors, each under its own guess, show a mistake that no real value would mend."""
+        assert outcome.mishap
+        if again.fails_like(outcome):
+            if doubts.may_be_of_a_guess(outcome.mishap):
+                return False
+            # The int of which it speaks may be the guess, in the place of a list or a name.
+            return not re.search(r"\bint\b", outcome.mishap.message) or self._telltale(outcome).fails_like(outcome)
+        # Two variables are equal only by the guess, so `blank=index` looks like `blank=size` until they differ.
+        return again.is_off_like(outcome) and self._telltale(outcome).is_off_like(outcome)
+
+    def _telltale(self, earlier: _Outcome) -> _Outcome:
+        assert self._request.telltale_file
+        return self._run(self._request.telltale_file, earlier.take.lengths, earlier.take.guessed_keys)
 
     def _over_lengths(self, usual: _Outcome) -> _Outcome:
         if not usual.mishap or usual.doubt or not usual.take.is_on_made_up_data:
@@ -95,10 +123,10 @@ class _Takes:
         return next(passed, replace(failed, doubt="the made-up lengths may not be related as the real ones are"))
 
     def _again(self, earlier: _Outcome, lengths: Lengths) -> _Outcome:
-        return self._run(earlier.take.config_file, lengths, earlier.take.ignores_files)
+        return self._run(earlier.take.config_file, lengths, earlier.take.guessed_keys)
 
-    def _run(self, config_file: str, lengths: Lengths, ignores_files: bool) -> _Outcome:
-        take = Take(self._request, config_file, lengths, ignores_files)
+    def _run(self, config_file: str, lengths: Lengths, guessed_keys: Collection[str] | None) -> _Outcome:
+        take = Take(self._request, config_file, lengths, guessed_keys)
         os.chdir(tempfile.mkdtemp(dir=self._folder))
         try:
             self._perform(take)
@@ -106,6 +134,7 @@ class _Takes:
             mishap = Mishap.of(error, take)
         else:
             return _Outcome(take)
+        self._sizes.update((key, (template.shape, template.dim)) for key, template in take.templates.items())
         gc.collect()  # this take's model, before the next is built
         return _Outcome(take, mishap, doubts.circumstance(mishap, take))
 

@@ -19,6 +19,12 @@ _APPENDIX = re.compile(r"\n+(?:Step idx|Extern data|Module call stack):.*", re.D
 _MOST_FRAMES = 12
 _MOST_CHARACTERS = 2000
 _MATRIX_PRODUCT = re.compile(r"\(\d+x(\d+) and (\d+)x\d+\)")
+_CLASHES = re.compile(  # each has the two numbers that do not go together
+    r"(\d+) is out of range for (\d+) classes"
+    r"|index (\d+) is out of bounds for \w+ \d+ with size (\d+)"
+    r"|tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
+    r"|multiplied \((\d+) and (\d+)\)"
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Mishap:
     @classmethod
     def of(cls, error: BaseException, take: Take) -> "Mishap":
         chain = list(_with_causes(error))
-        stack = [frame for link in chain for frame in traceback.extract_tb(link.__traceback__)]
+        stack = [frame for link in chain for frame in _stack(link)]
         if isinstance(error, SyntaxError) and error.filename:
             stack.append(FrameSummary(error.filename, error.lineno, "<module>", line=error.text))
         own = [frame for frame in stack if _is_users(frame.filename, take.request.returnn_root)]
@@ -50,7 +56,8 @@ class Mishap:
             frames=[_renamed(frame, take.config_file) for frame in shown],
             is_users_own=bool(own) and own[-1] is stack[-1],
             is_rehearsals_own=os.path.dirname(stack[-1].filename) == os.path.dirname(__file__),
-            progress=tuple(frame.lineno or 0 for frame in stack),
+            # Within one call, torch looks at the shapes before the labels.
+            progress=(*(frame.lineno or 0 for frame in stack), isinstance(error, IndexError)),
         )
 
     @property
@@ -64,12 +71,28 @@ class Mishap:
         return re.sub(r"\b0x[0-9a-f]{6,}", "", _MATRIX_PRODUCT.sub(r"(\1 and \2)", self.message))
 
     @property
+    def excess(self) -> int | None:
+        """By how much two sizes differ, or an index and a size, if that is what the error is about."""
+        if not (clash := _CLASHES.search(self.gist)):
+            return None
+        first, second = map(int, filter(None, clash.groups()))
+        return first - second
+
+    @property
     def names_sizes(self) -> bool:
         return re.search(r"\b\d", self.gist) is not None
 
     def __str__(self) -> str:
         places = [f"  {f.filename}, line {f.lineno}, in {f.name}\n    {f.line or ''}".rstrip() for f in self.frames]
         return "\n".join([self.message[:_MOST_CHARACTERS], *[place for place, _ in groupby(places)][-_MOST_FRAMES:]])
+
+
+def _stack(error: BaseException) -> list[FrameSummary]:
+    """Without the rehearsal's wrappers, which only pass a call on. They are marked as for pytest."""
+    places = traceback.walk_tb(error.__traceback__)
+    return traceback.StackSummary.extract(
+        (frame, line) for frame, line in places if "__tracebackhide__" not in frame.f_code.co_varnames
+    )
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:

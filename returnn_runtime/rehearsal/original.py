@@ -1,33 +1,28 @@
-"""A take on RETURNN itself, through the functions that its `rnn.py` calls. Its datasets are never opened.
-
-Many of those read a whole corpus as they start, so every step runs on made-up data.
-"""
+"""A take on RETURNN itself, through the functions that its `rnn.py` calls."""
 
 import ast
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from returnn_runtime.config import Config
 from returnn_runtime.config.keys import typo_warnings
 from returnn_runtime.config.source import names_read_in
 from returnn_runtime.errors import ConfigError
-from returnn_runtime.rehearsal.made_up import SEQUENCE_COUNT, TAGS
+from returnn_runtime.rehearsal.made_up import SEQUENCE_COUNT
+from returnn_runtime.rehearsal.measure import require_measure
+from returnn_runtime.rehearsal.original_data import Excerpts, check_options
 from returnn_runtime.rehearsal.take import BATCHING, CALLBACK, Take
 
-# These need a GPU, other ranks or a network, or could leave the made-up data without an update.
+# These need a GPU, other ranks or a network, or could leave one batch without an update.
 _SWITCHED_OFF = (
     "accum_grad_multiple_step",
     "grad_scaler",
-    "max_seq_length",
-    "min_seq_length",
     "torch_amp",
     "torch_cuda_graph",
     "torch_distributed",
@@ -35,6 +30,7 @@ _SWITCHED_OFF = (
     "use_horovod",
     "wandb_opts",
 )
+_LENGTH_LIMITS = ("min_seq_length", "max_seq_length")
 _BUILDING = "building the model"
 _LOOKUP = re.compile(r"""config(?:\(\))?\.(?:\w+\.)?\w+\(\s*["'](\w+)["']""")
 _QUOTED = re.compile(r"""["'](\w+)["']""")
@@ -71,16 +67,13 @@ def _run(take: Take, rnn: Any, settings: dict[str, Any], *, is_training: bool) -
     rnn.init_backend_engine()
     if startup_callback := settings.get("startup_callback"):
         startup_callback(config=rnn.config)
-    _replace_datasets(take, settings, is_training=is_training)
-    if is_training:
-        settings["train_step"] = _until_enough(take, _required(settings, "train_step"))
-    else:
-        settings["forward_step"] = _staged(take, _required(settings, "forward_step"))
-    settings["load_model_post_hooks"] = [
-        *(settings.get("load_model_post_hooks") or ()),
-        lambda **_: take.begin(BATCHING, on_made_up_data=True),
-    ]
-    take.begin(BATCHING, on_made_up_data=True)
+    _replace_datasets(take, rnn.config, is_training=is_training)
+    step_key, staged = ("train_step", _until_enough) if is_training else ("forward_step", _staged)
+    # Only now, as the config may prepare the environment for torch.
+    from returnn_runtime.rehearsal.labels import with_labels_checked
+
+    settings[step_key] = staged(take, with_labels_checked(_required(settings, step_key)))
+    take.begin(BATCHING, on_made_up_data=bool(take.made_up_because))
     rnn.init_data()
     take.begin(_BUILDING)
     rnn.init_engine()
@@ -88,6 +81,10 @@ def _run(take: Take, rnn: Any, settings: dict[str, Any], *, is_training: bool) -
         rnn.execute_main_task()
     if take.stage in (_BUILDING, BATCHING):
         raise RuntimeError("RETURNN ended without a step.")
+    if is_training:
+        take.begin("looking at the scores")
+        epochs = rnn.engine.learning_rate_control.epoch_data.values()
+        require_measure(settings, {key for epoch in epochs for key in epoch.error}, suffixes=["_output"])
     take.require_outputs()
 
 
@@ -104,57 +101,53 @@ def _require_picklable(config: Any) -> None:
 def _scale_down(take: Take, settings: dict[str, Any]) -> None:
     take.confine(settings)
     take.drop_absent_checkpoints(settings)
-    if dropped := [key for key in _SWITCHED_OFF if settings.pop(key, None) is not None]:
-        take.notes.append(f"These options were left out: {', '.join(dropped)}.")
+    _leave_out(take, settings, _SWITCHED_OFF)
     settings.update(
         torch_dataloader_opts={"num_workers": 0}, max_seqs=SEQUENCE_COUNT, stop_on_nonfinite_train_score=False
     )
 
 
-def _replace_datasets(take: Take, settings: dict[str, Any], *, is_training: bool) -> None:
-    specs = {name: settings.pop(name, None) for name in ("train", "dev", "eval", "forward_data")}
-    specs |= settings.pop("eval_datasets", None) or {}
-    for name, spec in specs.items():
-        if isinstance(spec, dict) and not import_module("returnn.datasets.basic").get_dataset_class(spec["class"]):
-            raise ConfigError(f"dataset {name!r}: this RETURNN has no class {spec['class']!r}.")
-    wanted = "train" if is_training else specs["forward_data"] or "eval"
-    if isinstance(wanted, str):
-        _required(specs, wanted)
-    templates = import_module("returnn.tensor").TensorDict()
-    templates.update(_required(settings, "extern_data"), auto_convert=True)
-    sequences = take.make_up(templates.data)
-    names = ["train", "dev"] if is_training else ["eval"]
-    if is_training and not any(spec for name, spec in specs.items() if name not in ("train", "forward_data")):
-        names.remove("dev")
-    settings.update({name: {"class": _dataset_class(), "data": sequences} for name in names})
-    take.notes.append("RETURNN's datasets were not opened, so data was made up from extern_data.")
+def _leave_out(take: Take, settings: dict[str, Any], keys: Iterable[str]) -> None:
+    if dropped := [key for key in keys if settings.pop(key, None) is not None]:
+        take.notes.append(f"These options were left out: {', '.join(dropped)}.")
 
 
-def _dataset_class() -> type:
-    static_dataset: Any = import_module("returnn.datasets.generating").StaticDataset
-
-    class MadeUpDataset(static_dataset):  # type: ignore[misc]
-        def __init__(self, data: list[dict[str, Any]], **options: Any) -> None:
-            # Its constructor refuses a key without an axis, which all else can handle.
-            super().__init__([{key: np.atleast_1d(value) for key, value in data[0].items()}] * len(data), **options)
-            self.data = data
-
-        def get_tag(self, seq_idx: int) -> str:
-            return TAGS[seq_idx]
-
-    return MadeUpDataset
+def _replace_datasets(take: Take, config: Any, *, is_training: bool) -> None:
+    settings = config.typed_dict
+    keys = ("train", "dev", "eval", "forward_data")
+    specs = {key: settings[key] for key in keys if settings.get(key)}
+    evaluations = {name: specs[name] for name in ("dev", "eval") if name in specs}
+    evaluations |= settings.get("eval_datasets") or {}
+    for name, spec in (*specs.items(), *evaluations.items()):
+        check_options(name, spec)
+    _required(settings, "extern_data")
+    excerpts = Excerpts(take, config, for_inference=not is_training)
+    if is_training:
+        stand_ins = {"train": excerpts.of("train", _required(specs, "train"))}
+        stand_ins["eval_datasets"] = {name: excerpts.of(name, spec) for name, spec in evaluations.items()}
+    else:
+        wanted = specs.get("forward_data", "eval")
+        name = wanted if isinstance(wanted, str) else "forward_data"
+        stand_ins = {"eval": excerpts.of(name, _required(specs, name))}
+    for key in (*keys, "eval_datasets"):
+        settings.pop(key, None)
+    settings.update(stand_ins)
+    take.note_made_up_data()
+    if take.made_up_because:
+        _leave_out(take, settings, _LENGTH_LIMITS)
 
 
 def _until_enough(take: Take, train_step: Callable[..., None]) -> Callable[..., None]:
     epochs: set[int] = set()
 
     def step(**keywords: Any) -> None:
+        __tracebackhide__ = True
         context = import_module("returnn.frontend").get_run_ctx()
+        take.stage = "the training step" if context.train_flag else "the evaluation"
         if context.train_flag:
             epochs.add(getattr(context, "epoch", len(epochs)))  # an older RETURNN does not tell, and gets one step
         if len(epochs) > 1:
             raise _Enough
-        take.begin("the training step" if context.train_flag else "the evaluation", on_made_up_data=True)
         train_step(**keywords)
 
     return step
@@ -162,9 +155,10 @@ def _until_enough(take: Take, train_step: Callable[..., None]) -> Callable[..., 
 
 def _staged(take: Take, forward_step: Callable[..., None]) -> Callable[..., None]:
     def step(**keywords: Any) -> None:
-        take.begin("the forward step", on_made_up_data=True)
+        __tracebackhide__ = True
+        take.stage = "the forward step"
         forward_step(**keywords)
-        take.begin(CALLBACK, on_made_up_data=True)
+        take.stage = CALLBACK
 
     return step
 

@@ -18,6 +18,8 @@ from returnn_runtime.engine.model import load_model
 from returnn_runtime.engine.options import ForwardOptions, TrainOptions
 from returnn_runtime.engine.train import Training
 from returnn_runtime.forward_callback import ForwardCallbackIface
+from returnn_runtime.rehearsal.labels import with_labels_checked
+from returnn_runtime.rehearsal.measure import require_measure
 from returnn_runtime.rehearsal.samples import MadeUpDataset, Sample
 from returnn_runtime.rehearsal.take import CALLBACK, Take
 from returnn_runtime.training.state import ensure_finite
@@ -27,12 +29,13 @@ _CPU = torch.device("cpu")
 
 def rehearse_training(take: Take, settings: Mapping[str, Any]) -> None:
     options = read_options(TrainOptions, settings)
+    options = replace(options, train_step=with_labels_checked(options.train_step))
     with _Samples(take, ExternData(options.data.extern_data, _CPU)) as samples:
         inputs = {}
         for name, spec in options.datasets.items():
             opener = partial(open_dataset, name, spec, options.data, is_top_level=name not in options.eval_datasets)
             inputs[name] = samples.open(name, opener, options.data.limits(train=name == "train"))
-        samples.note_those_made_up()
+        take.note_made_up_data()
         take.begin("building the model and its optimizer")
         training = Training(options, inputs, samples.extern_data)
         epoch = training.start.epochs_done + 1
@@ -45,13 +48,16 @@ def rehearse_training(take: Take, settings: Mapping[str, Any]) -> None:
         for name in list(inputs)[1:]:
             take.begin(f"the evaluation on {name!r}", on_made_up_data=inputs[name].is_made_up)
             training.evaluate(epoch, name)
+        take.begin("looking at the scores")
+        require_measure(settings, training.history.epochs[epoch].scores)
 
 
 def rehearse_forward(take: Take, settings: Mapping[str, Any]) -> None:
     options = read_options(ForwardOptions, settings)
+    options = replace(options, forward_step=with_labels_checked(options.forward_step))
     with _Samples(take, ExternData(options.data.extern_data, _CPU, for_inference=True)) as samples:
         sample = samples.open("forward_data", partial(open_forward_data, options), options.data.limits(train=False))
-        samples.note_those_made_up()
+        take.note_made_up_data()
         take.begin("building the model")
         model = load_model(options.model, forward_origin(options.model), _CPU)
         # First without the callback, which often needs a vocabulary that is not there yet.
@@ -69,25 +75,24 @@ class _Samples(ExitStack):
         super().__init__()
         self.extern_data = extern_data
         self._take = take
-        self._made_up: list[str] = []
+        take.templates = extern_data.templates
 
     def open(self, name: str, opener: Callable[[], Dataset], limits: BatchLimits) -> Sample:
         """A dataset checks its options before it reads, so those are checked even if its files are pending."""
         take = self._take
         take.begin(f"opening the dataset {name!r}")
-        if not take.ignores_files:
-            had_read_files, take.has_read_files = take.has_read_files, True
-            try:
-                return Sample(self.enter_context(opener()), limits, self.extern_data)
-            except Exception as error:
-                if not take.request.is_missed_by(type(error), str(error)):
-                    raise
-            take.has_read_files = had_read_files
-        self._made_up.append(name)
-        return Sample(MadeUpDataset(take.make_up(self.extern_data.templates)), BatchLimits(), self.extern_data)
+        try:
+            dataset = self.enter_context(opener())
+        except Exception as error:
+            if not take.request.is_missed_by(type(error), str(error)):
+                raise
+            return self._made_up(name, "do not exist yet")
+        take.has_read_files = True
+        if take.guessed_keys is None:
+            return Sample(dataset, limits, self.extern_data)
+        self.extern_data.check(dataset, any_size=take.guessed_keys)
+        return self._made_up(name, "cannot be held against a guess")
 
-    def note_those_made_up(self) -> None:
-        if self._made_up:
-            reason = "cannot be held against a guess" if self._take.ignores_files else "do not exist yet"
-            names = ", ".join(self._made_up)
-            self._take.notes.append(f"The files of {names} {reason}, so data was made up from extern_data.")
+    def _made_up(self, name: str, reason: str) -> Sample:
+        self._take.made_up_because[name] = reason
+        return Sample(MadeUpDataset(self._take.make_up()), BatchLimits(), self.extern_data)

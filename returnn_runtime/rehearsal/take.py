@@ -1,13 +1,14 @@
 """One try of a config: its conditions, and what became known during it."""
 
+import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
-from returnn_runtime.errors import ConfigError
+from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.rehearsal import made_up
 from returnn_runtime.rehearsal.exchange import Request
 
@@ -19,8 +20,8 @@ class Take:
     request: Request
     config_file: str
     lengths: made_up.Lengths = made_up.USUAL
-    ignores_files: bool = False
-    """Whether to do without datasets and checkpoints even where they exist."""
+    guessed_keys: Collection[str] | None = None
+    """If files did not fit the guess: the keys of `extern_data` whose sizes follow it."""
 
     stage: str = "loading the config"
     is_on_made_up_data: bool = False
@@ -31,13 +32,24 @@ class Take:
     """The config's globals, if it could be loaded."""
     typos: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    made_up_because: dict[str, str] = field(default_factory=dict)
+    """For each dataset that was replaced, what is the matter with its files."""
+
+    @property
+    def ignores_files(self) -> bool:
+        """Whether datasets and checkpoints are only checked, and their content is not used."""
+        return self.guessed_keys is not None
 
     def begin(self, stage: str, *, on_made_up_data: bool = False) -> None:
         self.stage, self.is_on_made_up_data = stage, on_made_up_data
 
-    def make_up(self, templates: Mapping[str, Any]) -> list[dict[str, NDArray[Any]]]:
-        self.templates = templates
-        return made_up.make_up(templates, self.lengths)
+    def make_up(self) -> list[dict[str, NDArray[Any]]]:
+        return made_up.make_up(self.templates, self.lengths)
+
+    def note_made_up_data(self) -> None:
+        for reason in dict.fromkeys(self.made_up_because.values()):
+            names = ", ".join(name for name, own in self.made_up_because.items() if own == reason)
+            self.notes.append(f"The files of {names} {reason}, so data was made up from extern_data.")
 
     def note_load_only(self, what: str) -> None:
         self.notes.append(f"The config was only loaded: there is no check for {what}.")
@@ -56,15 +68,22 @@ class Take:
         files = {key: [settings[key]] for key in ("load", "import_model_train_epoch1") if settings.get(key)}
         if preloads := settings.get("preload_from_files"):
             files["preload_from_files"] = [options.get("filename") for options in preloads.values()]
-        pending = [key for key in files if any(self.request.names_pending(f"{file}.pt") for file in files[key])]
+        pending = [key for key in files if any(map(self._is_pending, files[key]))]
         if not (pending or (files and self.ignores_files)):
             self.has_read_files = self.has_checkpoint = bool(files)
             return
+        for key, names in files.items():
+            for name in names:
+                if isinstance(name, str) and not (self._is_pending(name) or glob.glob(f"{glob.escape(name)}*")):
+                    raise DataError(f'{name}, which config["{key}"] names, does not exist. Correct the path.')
         for key in (*files, "load_epoch"):
             settings.pop(key, None)
         settings["allow_random_model_init"] = True
         reason = f'of config["{pending[0]}"] does not exist yet' if pending else "cannot be held against a guess"
         self.notes.append(f"The checkpoint {reason}, so the model had its initial parameters.")
+
+    def _is_pending(self, checkpoint: object) -> bool:
+        return self.request.names_pending(f"{checkpoint}.pt")
 
     def require_outputs(self) -> None:
         self.begin("looking for the outputs")

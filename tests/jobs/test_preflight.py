@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from checked_jobs import LETTERS, PHONEMES, Prepare, bound, forward, hdf, training
@@ -15,6 +16,7 @@ from checked_model import Model
 from tiny_setup import write_words
 
 from jobs.returnn import CodeWrapper, PtCheckpoint, preflight
+from returnn_runtime.formats.hdf_writer import SimpleHDFWriter
 from returnn_runtime.rehearsal.bundled import perform
 from returnn_runtime.rehearsal.judge import judge
 from returnn_runtime.upstream import COMPAT_ROOT
@@ -24,6 +26,8 @@ from sisyphus.delayed_ops import DelayedFormat
 
 FEATURES = {"data": {"dim": 20}, "phonemes": PHONEMES}
 TEXTS = {"data": LETTERS, "phonemes": PHONEMES, "raw": {"shape": (None,), "dtype": "string"}}
+ANY_NAME = "from string import *"  # after which the graph cannot prove that a name is undefined
+NEWBOB = {"learning_rate_control": "newbob", "learning_rate_control_error_measure": "dev_loss_cct"}
 
 
 @pytest.fixture
@@ -74,6 +78,16 @@ def with_vocabulary(labels, **model):
     }
 
 
+def under_a_guess(code):
+    return training(**with_vocabulary(size()) | {"train_step": bound("ctc_step", blank=size(), also=code)})
+
+
+def off_by(missing, step):
+    return training(
+        **with_vocabulary(size()) | {"get_model": bound("Model", labels=size() - missing), "train_step": step}
+    )
+
+
 def shards(**keywords):
     files = [Prepare().out_hdf]
     return {"class": "DistributeFilesDataset", "files": files, "get_sub_epoch_dataset": bound("shard", **keywords)}
@@ -101,6 +115,15 @@ PASSES = {
     ),
     "alignments": (framewise, "made up"),
     "subsampled alignments": (lambda: framewise(stride=4), "made up"),
+    "a measure among others": (
+        lambda: training(dev=hdf(), **NEWBOB | {"learning_rate_control_error_measure": ["dev_score", "dev_loss_ctc"]}),
+        "made up",
+    ),
+    "a measure that nothing follows": (lambda: training(**NEWBOB | {"learning_rate_control": "constant"}), "made up"),
+    "padding that is no label": (
+        lambda: doing("functional.ctc_loss(scores[:1].transpose(0, 1), torch.tensor([[1, 99]]), [9], [1])"),
+        "made up",
+    ),
     "texts": (lambda: training(extern_data=TEXTS), "made up"),
     "few positions": (lambda: doing("torch.zeros(50)[torch.arange(scores.shape[1])]"), "made up"),
     "a guess, and that plus one": (
@@ -135,10 +158,13 @@ FAILURES = {
         lambda: training(get_model=Import("checked_model.Modle")),
         r"^ImportError: .*Modle.*\n  returnn.config, line \d+.*\n    from checked_model import Modle",
     ),
-    "name": (lambda: training(epoch_end=CodeWrapper("lambda **_: nowhere")), "^NameError.*\n.*\n    epoch_end = "),
+    "name": (
+        lambda: training(ANY_NAME, epoch_end=CodeWrapper("lambda **_: nowhere")),
+        "^NameError.*\n.*\n    return nowhere",
+    ),
     "name in a lambda for later": (
-        lambda: training(newbob_learning_rate_decay=CodeWrapper("lambda rate: rate * math.sqrt(0.5)")),
-        r"^The name 'math' is not defined.\n  returnn.config, line \d+\n    newbob_learning_rate_decay = ",
+        lambda: training(ANY_NAME, newbob_learning_rate_decay=CodeWrapper("lambda rate: rate * math.sqrt(0.5)")),
+        r"^The name 'math' is not defined.\n  returnn.config, line \d+\n    return rate",
     ),
     "shape": (
         lambda: training(get_model=bound("Model", expects=32)),
@@ -146,7 +172,31 @@ FAILURES = {
     ),
     "shape under a guess": (lambda: training(**with_vocabulary(size(), expects=32)), "^RuntimeError: mat1"),
     "axes": (lambda: framewise(transpose=False), "^RuntimeError: Expected target size"),
-    "embedding": (lambda: training(get_model=bound("Model", letters=11)), "^IndexError"),
+    "embedding": (
+        lambda: training(get_model=bound("Model", letters=11)),
+        "^LabelError: In embedding, the label 11 .* 11 classes",
+    ),
+    "too few classes": (lambda: training(get_model=bound("Model", labels=7)), "^LabelError: In ctc_loss, the label 7"),
+    "axis under a guess": (lambda: under_a_guess("scores.size(5)"), "^IndexError: Dimension out of range"),
+    "shape entry under a guess": (lambda: under_a_guess("scores.shape[5]"), "^IndexError: tuple index"),
+    "int under a guess": (lambda: under_a_guess("len(scores.ndim)"), "^TypeError: .*'int' has no len"),
+    "guess as blank": (lambda: off_by(0, bound("ctc_step", blank=size())), "blank 56 is out of range for 56"),
+    "guess less one in ctc": (lambda: off_by(1, bound("ctc_step")), "ctc_loss, the label 55 .* 55 classes"),
+    "guess less one in nll": (lambda: off_by(1, bound("framewise_step")), "nll_loss, the label 55 .* 55 classes"),
+    "guess less one in an embedding": (
+        lambda: training(
+            extern_data={"data": LETTERS | {"dim": size()}, "phonemes": PHONEMES},
+            get_model=bound("Model", letters=size() - 1),
+        ),
+        "embedding, the label 55 .* 55 classes",
+    ),
+    "guess less one in a sum": (lambda: under_a_guess("scores + torch.zeros(blank)"), r"a \(57\) .* b \(56\)"),
+    "measure": (lambda: training(dev=hdf(), **NEWBOB), "'dev_loss_cct', but .*: dev_loss_ctc, train_loss_ctc"),
+    "shape in a callback": (lambda: forward(forward_callback=bound("Transpose")), "^IndexError: too many indices"),
+    "checkpoint beside a pending one": (
+        lambda: forward(checkpoint=training().out_checkpoints[3], import_model_train_epoch1="/no.pt"),
+        "/no.pt, which .*import_model_train_epoch1.* does not exist",
+    ),
     "data key": (lambda: doing("extern_data['clases']", max_seqs=size()), "^KeyError: .*clases"),
     "typo": (
         lambda: training(gradient_clip_global_nrom=1.0),
@@ -196,11 +246,18 @@ DOUBTS = {
     ),
     "a size that must equal the guess": (
         lambda: training(extern_data={"data": LETTERS | {"dim": size()}, "phonemes": PHONEMES}),
-        "the guess may be to blame:\nIndexError",
+        "the guess may be to blame:\nLabelError",
     ),
     "a guess that is no probability": (
         lambda: training(optimizer={"class": "adam", "betas": (size(), 0.9)}),
         "the guess may be to blame",
+    ),
+    "a guess that is no list": (lambda: under_a_guess("len(blank)"), "guess may be to blame:\nTypeError"),
+    "a guess that is too small": (lambda: off_by(0, bound("ctc_step", blank=500)), "guess may be to blame"),
+    "a list that must fit the guess": (lambda: under_a_guess("[0, 1][blank]"), "guess may be to blame"),
+    "a blank from another variable": (
+        lambda: off_by(0, bound("ctc_step", blank=Prepare().out_blank)),
+        "guess may be to blame:\nLabelError",
     ),
     "odd alignments": (lambda: framewise(kernel=7, stride=5), "lengths may not be related"),
     "assertion on labels": (lambda: training(train_step=bound("asserting_step")), "may hold for the real data"),
@@ -264,6 +321,36 @@ def test_real_data_is_not_held_against_a_guess(check, words):
     assert check(training(train=words, **with_vocabulary(size(), expects=32)))[0] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        (lambda words: {"dev": words | {"seq_orderng": "sorted"}}, "'seq_orderng' is not supported"),
+        (lambda words: {"dev": words | {"class": "HdfDataset"}}, "'HdfDataset' is not supported"),
+        (lambda words: {"dev": hdf("/no/dev.hdf")}, "/no/dev.hdf"),
+        (lambda words: {"eval_datasets": {"more": hdf(partiton_epoch=3)}}, "'partiton_epoch' is not supported"),
+        (lambda words: {"import_model_train_epoch1": "/no/model.pt"}, "/no/model.pt"),
+        (lambda words: {"extern_data": {"phonemes": PHONEMES | {"dim": size()}, "nope": LETTERS}}, "no key 'nope'"),
+        (
+            lambda words: {"extern_data": {"phonemes": PHONEMES | {"dim": size()}, "data": LETTERS | {"dim": 10}}},
+            "classes of 'data' is 12",
+        ),
+    ],
+)
+def test_a_guess_excuses_only_its_own_size(check, words, change, text):
+    verdict, said = check(training(train=words, **with_vocabulary(size()) | change(words)))
+    assert verdict == "failed", said
+    assert text in said
+
+
+def test_ctc_needs_the_classes_that_the_first_sequences_lack(check, tmp_path):
+    with SimpleHDFWriter(tmp_path / "low.hdf", dim=12, ndim=1, extra_type={"phonemes": (8, 1, "int32")}) as writer:
+        ones = np.ones((1, 9), np.int32)
+        writer.insert_batch(ones, [9], ["only"], {"phonemes": ones[:, :2]})
+    verdict, said = check(training(train=hdf(tk.Path("low.hdf")), get_model=bound("Model", labels=7)))
+    assert verdict == "failed"
+    assert """["phonemes"]'s label 7 is out of range for 7 classes""" in said
+
+
 def test_a_checkpoint_must_fit(check, words, tmp_path):
     torch.save({"model": Model().state_dict()}, tmp_path / "best.pt")
     given = {"checkpoint": PtCheckpoint(tk.Path("best.pt")), "forward_data": words}
@@ -306,6 +393,33 @@ def test_returnn_trains_with_its_own_options_and_datasets(check_apart, real_retu
     assert "left out: torch_amp" in said
     frontend = real_returnn / "returnn/frontend/__init__.py"
     assert (tmp_path / "seen").read_text() == f"True {frontend}\nFalse {frontend}\n"
+
+
+def test_returnn_reads_small_files_and_knows_its_scores(check_apart, real_returnn, words, tmp_path):
+    note = f"print(run.train_flag, *extern_data['seq_tag'].raw_tensor, file=open({str(tmp_path / 'seen')!r}, 'a'))"
+    with open(tmp_path / "large.hdf", "w") as file:
+        file.truncate(10**9)
+    others = {"large": hdf(tk.Path("large.hdf")), "later": hdf()}
+    root = {"returnn_root": str(real_returnn)}
+    verdict, said = check_apart(doing(note, train=words, eval_datasets=others, cache_size="1G", job=root, **NEWBOB))
+    assert verdict == "failed", said
+    assert "Choose from: large_loss_ctc, later_loss_ctc, train_loss_ctc." in said
+    assert re.search("RAM cache was off.*\n.*large are above 100 MB.*\n.*later do not exist yet", said), said
+    assert re.fullmatch(r"True( w0-\d+){3}\n(False( madeup\S+){3}\n){2}", (tmp_path / "seen").read_text())
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        (lambda words: {"optimizer": {"class": "adamw", "weight_decy": 1}}, "weight_decy"),
+        (lambda words: {"dev": {"class": "MetaDataset", "datasets": {"a": hdf(ordering=1)}}}, "no option 'ordering'"),
+        (lambda words: {"train": words, "extern_data": {"data": LETTERS | {"dim": 10}}}, "classes of 'data' is 12"),
+    ],
+)
+def test_returnn_leaves_no_doubt(check_apart, real_returnn, words, change, text):
+    verdict, said = check_apart(training(job={"returnn_root": str(real_returnn)}, **change(words)))
+    assert verdict == "failed", said
+    assert text in said
 
 
 def test_returnn_finds_a_wrong_shape(check_apart, real_returnn):

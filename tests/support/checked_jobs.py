@@ -12,6 +12,7 @@ class Prepare(Job):
         self.out_hdf = self.output_path("data.hdf")
         self.out_file = self.output_path("file")
         self.out_size = self.output_var("size")
+        self.out_blank = self.output_var("blank")
 
 
 def bound(name, /, **keywords):

@@ -69,5 +69,10 @@ class Spell(Write):
         self.lines += [{}[label] for label in outputs["best"].raw_tensor.tolist()]
 
 
+class Transpose(Write):
+    def process_seq(self, *, outputs, **_):
+        self.lines.append(outputs["best"].raw_tensor[:, 0])
+
+
 def shard(files, *, option="seq_ordering"):
     return {"class": "HDFDataset", "files": files, "seq_ordering": "random", option: "random"}
