@@ -83,14 +83,14 @@ class _Samples(ExitStack):
         take.begin(f"opening the dataset {name!r}")
         try:
             dataset = self.enter_context(opener())
+            take.has_read_files = True
+            self.extern_data.check(dataset, any_size=take.guessed_keys or ())  # which opens the datasets inside it
         except Exception as error:
             if not take.request.is_missed_by(type(error), str(error)):
                 raise
             return self._made_up(name, "do not exist yet")
-        take.has_read_files = True
         if take.guessed_keys is None:
             return Sample(dataset, limits, self.extern_data)
-        self.extern_data.check(dataset, any_size=take.guessed_keys)
         return self._made_up(name, "cannot be held against a guess")
 
     def _made_up(self, name: str, reason: str) -> Sample:

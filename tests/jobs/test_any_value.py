@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("any_value")
 CONFIG = "recipe/any_value_recipe.py"
 FOUND = "Found Order.RANDOM 2.5 8 2.0 torch.float16 time in epoch 1"
 # Under any Python version and hash seed, and in any folder. The forms of closures, arrays and cycles are part of it.
-JOB_ID = "jobs/returnn/training/ReturnnTrainingJob.NazlGAk01cQ3"
+JOB_ID = "jobs/returnn/training/ReturnnTrainingJob.J53Qh7b1tkYT"
 
 WITHOUT_MANAGER = """
 import sys
