@@ -126,7 +126,22 @@ def _lambdas_that_fit(code: CodeType, places: list[_Place]) -> list[_Place]:
         start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
         return depth + 1 == code.co_qualname.count("<lambda>") and all(start <= point < end for point in points)
 
-    return sorted(filter(fits, places), key=lambda place: -len(place.ancestors)) if points else []
+    fitting = sorted(filter(fits, places), key=lambda place: -len(place.ancestors))
+    if points:
+        return fitting
+    return _lambdas_that_return(code.co_consts[-1], fitting) if len(list(code.co_positions())) == 2 else []
+
+
+def _lambdas_that_return(constant: object, places: list[_Place]) -> list[_Place]:
+    """Early releases of Python 3.12 keep no columns for a lambda whose body is a constant."""
+
+    def is_returned_by(place: _Place) -> bool:
+        try:
+            return isinstance(body := place.node.body, ast.expr) and repr(ast.literal_eval(body)) == repr(constant)
+        except ValueError:
+            return False
+
+    return list(filter(is_returned_by, places))
 
 
 @functools.lru_cache(maxsize=1024)
