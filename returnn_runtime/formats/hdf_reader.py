@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,22 @@ class StreamSpec:
     dtype: str
     row_shape: tuple[int, ...]
     classes: int | None = None
+    stated_dim: int | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def dim(self) -> int:
+        """RETURNN's `get_data_dim`."""
+        return self.stated_dim or self.classes or (self.row_shape[-1] if self.row_shape else 1)
+
+    @property
+    def sparse(self) -> bool:
+        """RETURNN's `is_data_sparse`."""
+        return "int" in self.dtype and not self.row_shape
+
+    @property
+    def shape(self) -> list[int | None]:
+        """RETURNN's `get_data_shape`, which tells only the last axis."""
+        return [*(None for _ in self.row_shape[1:]), self.dim] if self.row_shape else []
 
 
 class Stream:
