@@ -25,7 +25,7 @@ class BytePairEncoding(Vocabulary):
         self._ranks = {pair: rank for rank, pair in reversed(list(enumerate(merges)))}
         self._halves = {left + right: (left, right) for left, right in self._ranks}
         self._known = frozenset(self._labels)
-        self._word_ids = WordCache(self._encode_word, capacity=500_000)
+        self._word_ids = WordCache(self._encode_word, max_characters=2_000_000)
 
     def _encode(self, sentence: str) -> list[int]:
         ids: list[int] = []

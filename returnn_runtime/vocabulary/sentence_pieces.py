@@ -5,6 +5,11 @@ from typing import Any
 
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.vocabulary.base import Vocabulary, known_as_vocabulary
+from returnn_runtime.vocabulary.draws import mersenne_twister
+from returnn_runtime.vocabulary.piece_sampling import BestOfSampler, MergeDropoutSampler, UnigramSampler
+from returnn_runtime.vocabulary.piece_table import PieceTable
+
+_Sampler = UnigramSampler | BestOfSampler | MergeDropoutSampler
 
 
 @known_as_vocabulary
@@ -38,6 +43,10 @@ class SentencePieces(Vocabulary):
             control_symbols=control_symbols,
             user_defined_symbols=user_defined_symbols,
         )
+        self._first_ids = self._marker_ids("add_bos", self.bos_label_id)
+        self._last_ids = self._marker_ids("add_eos", self.eos_label_id)
+        self._sampler = self._choose_sampler() if options.get("enable_sampling") else None
+        self.set_random_seed(0)
 
     def _load(self) -> Any:
         from sentencepiece import SentencePieceProcessor
@@ -52,6 +61,28 @@ class SentencePieces(Vocabulary):
             raise DataError(f"{self._source}: this is not a whole SentencePiece model ({error}).") from None
         return processor
 
+    def _marker_ids(self, option: str, index: int | None) -> list[int]:
+        if not self._options.get(option):
+            return []
+        if index is None:
+            raise ConfigError(f"{option} is set, but {self._source} was trained without that label.")
+        return [index]
+
+    def _choose_sampler(self) -> _Sampler:
+        table = PieceTable(self.sp)
+        alpha, count = self._options.get("alpha", 0.1), self._options.get("nbest_size", -1)
+        if not isinstance(alpha, int | float) or not isinstance(count, int) or count in (0, 1) or count > 512:
+            raise ConfigError(
+                f"For sampling, alpha is a number and nbest_size is -1 or 2 to 512, not {alpha!r} and {count!r}."
+            )
+        if table.algorithm == "unigram":
+            return UnigramSampler(table, alpha) if count < 0 else BestOfSampler(table, alpha, count)
+        if table.algorithm == "bpe" and not table.has_unused:
+            return MergeDropoutSampler(table, alpha)
+        raise ConfigError(
+            f"{self._source}: enable_sampling needs a unigram model, or a BPE model without unused pieces."
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "sp": None}  # a pickled processor would lose its options
 
@@ -61,16 +92,17 @@ class SentencePieces(Vocabulary):
 
     @property
     def is_random(self) -> bool:
-        return bool(self._options.get("enable_sampling"))
+        return self._sampler is not None
 
     def set_random_seed(self, seed: int) -> None:
-        from sentencepiece import set_random_generator_seed
-
-        set_random_generator_seed(seed)
+        if self._sampler:
+            self._generator = mersenne_twister(seed)
 
     def is_id_valid(self, idx: int) -> bool:
         return super().is_id_valid(idx) and not self.sp.is_unused(int(idx))
 
     def _encode(self, sentence: str) -> list[int]:
-        ids: list[int] = self.sp.encode(sentence, out_type=int)
-        return ids
+        if self._sampler:
+            ids = self._sampler.sample(self.sp, sentence, self._generator)
+            return self._first_ids + (ids[::-1] if self._options.get("reverse") else ids) + self._last_ids
+        return list(self.sp.encode(sentence, out_type=int))
