@@ -1,12 +1,14 @@
 """The files that define a vocabulary, read as data: labels, special symbols and BPE merges."""
 
 import pickle
+import re
 from typing import Any, NamedTuple, NoReturn
 
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.literals import parse_literal, read_text
 
 _SPECIAL_SYMBOLS = ("unknown_label", "bos_label", "eos_label", "pad_label", "control_symbols", "user_defined_symbols")
+_DICT_START = re.compile(r"""^\{\s*['"].*['"]: *\d""", re.MULTILINE)
 
 
 class LabelTable(NamedTuple):
@@ -27,6 +29,9 @@ def read_labels(path: str, num_labels: int | None = None) -> LabelTable:
     text = read_text(path)
     if text.lstrip().startswith("{"):
         return _from_dict(parse_literal(text, path), path)
+    if text.rstrip().endswith("}") and (start := _DICT_START.search(text)):
+        line = text.count("\n", 0, start.start()) + 1
+        raise DataError(f"{path}, line {line}: a dict starts here. Remove the text above it.")
     return _from_lines(text.splitlines(), path, num_labels)
 
 
@@ -87,13 +92,15 @@ def read_merges(path: str) -> tuple[str, list[tuple[str, str]]]:
         match line.split():
             case []:
                 pass
-            case ["#version:", stated] if not merges:
+            case ["#version:", stated]:
+                if merges:
+                    raise DataError(f"{path}, line {number}: the version must come first. Remove the text above it.")
                 version = stated.removesuffix(".0")
                 if version not in ("0.1", "0.2"):
                     raise DataError(f"{path}, line {number}: BPE codes have version 0.1 or 0.2, not {stated}.")
             case [left, right]:
                 merges.append((left, right))
-            case _ if line.count(" ") != 1:  # else it merges a rare kind of space, which no word contains
+            case _ if len(line.strip(" ").split(" ")) != 2:  # else it merges a rare kind of space, which no word has
                 raise DataError(
                     f"{path}, line {number}: expected two symbols with a space between, found {line!r:.60}."
                 )

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 
@@ -17,7 +19,6 @@ def ask(questions, folder, *search_path):
     exchange.write_bytes(pickle.dumps(questions))
     environment = {
         "PYTHONPATH": os.pathsep.join(map(str, search_path)),
-        "NUMBA_DISABLE_JIT": "1",
         "OMP_NUM_THREADS": "1",
     }
     command = [sys.executable, __file__, exchange]
@@ -81,9 +82,22 @@ def extract(options, recordings):
     return features, extractor.get_feature_dimension(), extractor.num_dim, random_state.rand()
 
 
+def lighten_librosa():
+    """Its loops run as the plain Python that they are, since compiling them takes half a minute."""
+
+    def uncompiled(*arguments, **_):
+        return arguments[0] if arguments and callable(arguments[0]) else uncompiled
+
+    decorators = dict.fromkeys(["jit", "stencil", "vectorize", "guvectorize"], uncompiled)
+    sys.modules["numba"] = SimpleNamespace(**decorators)
+    for imported_but_unused in ("audioread", "pooch", "librosa.decompose"):
+        sys.modules[imported_but_unused] = MagicMock()
+
+
 if __name__ == "__main__":
     import returnn
 
+    lighten_librosa()
     asked = pickle.loads(Path(sys.argv[1]).read_bytes())
     found = [globals()[name](*arguments) for name, *arguments in asked]
     Path(sys.argv[1]).write_bytes(pickle.dumps((returnn.__file__, found)))
