@@ -1,31 +1,44 @@
 """The file cache as users' code reaches it: set up by the running config, with no handle to pass around."""
 
 import functools
+import json
 import os
-from collections import deque
-from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
-from returnn_runtime.config import get_global_config, read_options
+from returnn_runtime.config import Config, get_global_config, read_options
+from returnn_runtime.errors import ConfigError
 from returnn_runtime.file_cache import CacheOptions, FileCache
 
-_MAX_HOLDS = 128  # each is an open file
-_holds: deque[ExitStack] = deque()
+OPTIONS_VARIABLE = "RETURNN_FILE_CACHE_OPTS"  # fits the cache to a machine without touching the config
 
 
-def configured_file_cache() -> FileCache:
-    """The cache that the running config's `file_cache_opts` describe, or the default one."""
-    values = get_global_config(return_empty_if_none=True).typed_value("file_cache_opts") or {}
-    return _cache_with(read_options(CacheOptions, values, 'config["file_cache_opts"]'))
+def configured_file_cache(config: Config | None = None) -> FileCache:
+    """The cache that the `file_cache_opts` of `config`, or of the running config, describe; or the default one."""
+    config = get_global_config(return_empty_if_none=True) if config is None else config
+    where, values = 'config["file_cache_opts"]', config.typed_value("file_cache_opts") or {}
+    if not isinstance(values, dict):
+        raise ConfigError(f"{where} is {values!r}, but must be a dict.")
+    overrides = _overrides()
+    local = read_options(CacheOptions, overrides, f"${OPTIONS_VARIABLE}")
+    options = read_options(CacheOptions, values, where)
+    return _cache_with(replace(options, **{name: getattr(local, name) for name in overrides}))
 
 
 def cf(filename: str | os.PathLike[str]) -> str:
-    """The path of a local copy of `filename`. With no way to give it back, the latest 128 copies stay held."""
-    hold = ExitStack()
-    path = hold.enter_context(configured_file_cache().hold(filename))
-    _holds.append(hold)
-    if len(_holds) > _MAX_HOLDS:
-        _holds.popleft().close()
-    return path
+    """The path of a local copy of `filename`. With no way to give it back, it is held until the process ends."""
+    return configured_file_cache().get_file(filename)
+
+
+def _overrides() -> dict[str, Any]:
+    text = os.environ.get(OPTIONS_VARIABLE) or "{}"
+    try:
+        values = json.loads(text)
+    except ValueError:
+        values = None
+    if not isinstance(values, dict):
+        raise ConfigError(f'${OPTIONS_VARIABLE} is {text!r}, but must be a JSON object such as {{"max_bytes": 1e11}}.')
+    return values
 
 
 @functools.cache

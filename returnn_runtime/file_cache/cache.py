@@ -1,129 +1,165 @@
-"""The file cache: what is copied, and what is evicted to make room."""
+"""The file cache as its users see it: a path to read, whatever happens to the cache."""
 
-import errno
 import os
-import shutil
-import stat
-import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
-from returnn_runtime.errors import DataError
-from returnn_runtime.file_cache.entry import Entry, fingerprint, locked
-from returnn_runtime.log import DETAIL, logger
+from returnn_runtime.errors import ConfigError, DataError
+from returnn_runtime.file_cache.cached_file import CachedFile, map_leaves
+from returnn_runtime.file_cache.holder import Hold
+from returnn_runtime.file_cache.options import CacheOptions
+from returnn_runtime.file_cache.prefetch import Prefetch
+from returnn_runtime.file_cache.store import Store
+from returnn_runtime.file_cache.usage import CacheUsage, Tally
+from returnn_runtime.log import logger
 
 SWITCH_VARIABLE = "MEROPE_FILE_CACHE"  # "off" has every file read where it is
 
-_LAYOUT_VERSION = 1
-_DAY = 24 * 60 * 60
+_Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class CacheOptions:
-    """The config's `file_cache_opts`."""
+class CleanupResult:
+    """The bytes that `FileCache.cleanup` freed, or why it did nothing."""
 
-    cache_directory: str = "$TMPDIR"
-    max_bytes: int | None = None
-    min_free_bytes: int = 256 << 20
-    cleanup_files_always_older_than_days: float = 31.0
-    cleanup_files_wanted_older_than_days: float = 1.0
-    cleanup_disk_usage_wanted_free_ratio: float = 0.2
-    cleanup_disk_usage_wanted_multiplier: float = 2.0
-    num_tries: int = 3
+    freed: int = 0
+    abort_reason: str | None = None
+
+
+@dataclass
+class _ProcessState:
+    """What a forked child must not take over from its parent."""
+
+    tally: Tally = field(default_factory=Tally)
+    stores: dict[Path, Store] = field(default_factory=dict)
+    lent: dict[str, list[Hold]] = field(default_factory=dict)
+    has_warned: bool = False
+    mutex: threading.Lock = field(default_factory=threading.Lock)
 
 
 class FileCache:
-    """Local copies of files. Nothing is written until the first is asked for."""
+    """Local copies of files. Nothing is written until the first is asked for. Keywords replace single `options`."""
 
-    def __init__(self, options: CacheOptions | None = None) -> None:
-        self.options = options or CacheOptions()
-        self._has_warned = False
+    def __init__(self, options: CacheOptions | None = None, **changes: Any) -> None:
+        known = [option.name for option in fields(CacheOptions)]
+        if unknown := [name for name in changes if name not in known]:
+            raise ConfigError(f'FileCache has no option "{unknown[0]}". The options are: {", ".join(known)}.')
+        self.options = replace(options or CacheOptions(), **changes)
+        self._states: dict[int, _ProcessState] = {}
+
+    def __reduce__(self) -> tuple[type["FileCache"], tuple[CacheOptions]]:
+        return type(self), (self.options,)
 
     @property
     def root(self) -> Path:
-        directory = os.path.expandvars(os.path.expanduser(self.options.cache_directory))
-        directory = directory.replace("$TMPDIR", tempfile.gettempdir()).replace("$USER", str(os.getuid()))
-        return Path(directory, f"merope-file-cache-{os.getuid()}", f"v{_LAYOUT_VERSION}").absolute()
+        return self.options.root()
 
     @contextmanager
-    def hold(self, source: str | os.PathLike[str]) -> Iterator[str]:
+    def hold(self, source: _Path) -> Iterator[str]:
         """The path of a current copy of `source`, safe from eviction within the block; or `source` if none fits."""
-        path = os.path.abspath(source)
+        hold = self._take(source)
+        try:
+            yield hold.path
+        finally:
+            hold.release()
+
+    def prefetch(self, sources: Iterable[_Path]) -> Prefetch:
+        """Copy `sources` in the background, in order, and hold them until the result is closed."""
+        return Prefetch(self._store(), list(dict.fromkeys(os.path.abspath(source) for source in _several(sources))))
+
+    def take_usage(self) -> CacheUsage:
+        """What this object has done in this process since the last call."""
+        return self._state.tally.take()
+
+    # The rest of the public methods are RETURNN's.
+
+    @property
+    def cache_directory(self) -> str:
+        return str(self.options.directory())
+
+    def get_file(self, src_filename: _Path) -> str:
+        """Like `hold`, but until `release_files` is given the result as often as it was returned."""
+        hold, state = self._take(src_filename), self._state
+        with state.mutex:
+            lent = state.lent.setdefault(hold.path, [])
+            if lent:  # one hold on disk serves them all, however often a loop asks
+                hold.release()
+            lent.append(Hold(hold.path) if lent else hold)
+        return hold.path
+
+    def release_files(self, filenames: _Path | Iterable[_Path]) -> None:
+        state = self._state
+        for path in map(str, _several(filenames)):
+            with state.mutex:
+                if lent := state.lent.get(path):
+                    lent.pop().release()
+                    if not lent:
+                        del state.lent[path]
+
+    def handle_cached_files_in_config(self, config: Any) -> tuple[Any, list[str]]:
+        """`config` with each `CachedFile` replaced by the result of `get_file`, and the list of those results."""
+        paths: list[str] = []
+
+        def resolve(leaf: Any) -> Any:
+            if not isinstance(leaf, CachedFile):
+                return leaf
+            paths.append(self.get_file(leaf.filename))
+            return paths[-1]
+
+        try:
+            return map_leaves(config, resolve), paths
+        except BaseException:
+            self.release_files(paths)
+            raise
+
+    def cleanup(self, *, need_at_least_free_space_size: int = 0) -> CleanupResult:
+        """Evict now what is old or beyond the limits. OSError if the room that is asked for cannot be made."""
+        if (store := self._store()) is None:
+            return CleanupResult(abort_reason="the cache is switched off")
+        if not self.root.exists():
+            return CleanupResult(abort_reason="the cache's folder does not exist")
+        try:
+            return CleanupResult(freed=store.clean(need_at_least_free_space_size))
+        except OSError as error:
+            if need_at_least_free_space_size:
+                raise
+            return CleanupResult(abort_reason=error.strerror)
+
+    @property
+    def _state(self) -> _ProcessState:
+        return self._states.get(os.getpid()) or self._states.setdefault(os.getpid(), _ProcessState())
+
+    def _store(self) -> Store | None:
+        if os.environ.get(SWITCH_VARIABLE) == "off":
+            return None
+        state, root = self._state, self.root
+        return state.stores.get(root) or state.stores.setdefault(root, Store(root, self.options, state.tally))
+
+    def _take(self, source: _Path) -> Hold:
+        path, started = os.path.abspath(source), time.monotonic()
         if not os.path.isfile(path):
             raise DataError(f"Cannot cache {path}: there is no such file.")
-        with ExitStack() as holds:
-            try:
-                if os.environ.get(SWITCH_VARIABLE) != "off":
-                    path = self._fetch(path, holds)
-            except OSError as error:
-                holds.close()
-                self._warn(path, error)
-            yield path
-
-    def _fetch(self, source: str, holds: ExitStack) -> str:
-        root = self._private_root()
-        for _ in range(max(self.options.num_tries, 1)):
-            holds.close()
-            version = fingerprint(source)
-            entry = Entry.of(root, source, version)
-            with locked(root / "lock"):
-                holds.enter_context(entry.held())
-            with locked(entry.folder / "lock"):
-                if entry.is_intact(source) or self._copy(source, version, entry):
-                    return str(entry.copy_of(source))
-        raise OSError("the file keeps changing")
-
-    def _copy(self, source: str, version: str, entry: Entry) -> bool:
-        size, started, copied = os.path.getsize(source), time.monotonic(), False
-        entry.clear(source)
+        if (store := self._store()) is None:
+            return Hold(path)
         try:
-            with locked(self.root / "lock"):
-                self._make_room(size)
-                entry.reserve(size)
-            copied = entry.fill(source, version)
-        finally:
-            if not copied:
-                entry.clear(source)
-        logger.log(DETAIL, "File cache: copied %s (%d bytes) in %.2f s", source, size, time.monotonic() - started)
-        return copied
-
-    def _make_room(self, size: int) -> None:
-        """Evict, least recently used first: what is in the way, and what has long been idle on a filling disk."""
-        options, disk = self.options, shutil.disk_usage(self.root)
-        sizes = {entry: entry.size() for entry in (Entry(path) for path in self.root.iterdir() if path.is_dir())}
-        idle = sorted((entry for entry in sizes if not entry.is_held()), key=Entry.last_use)
-        needed = size + options.min_free_bytes - disk.free
-        if options.max_bytes is not None:
-            needed = max(needed, sum(sizes.values()) + size - options.max_bytes)
-        if needed > sum(sizes[entry] for entry in idle):
-            raise OSError(errno.ENOSPC, f"no room for {size} bytes")
-        wanted = -disk.free + max(
-            disk.total * options.cleanup_disk_usage_wanted_free_ratio,
-            size * options.cleanup_disk_usage_wanted_multiplier,
-        )
-        freed = 0
-        for entry in idle:
-            days = (time.time() - entry.last_use()) / _DAY
-            is_unwanted = freed < wanted and days > options.cleanup_files_wanted_older_than_days
-            if freed < needed or is_unwanted or days > options.cleanup_files_always_older_than_days:
-                entry.remove()
-                freed += sizes[entry]
-
-    def _private_root(self) -> Path:
-        root = self.root
-        root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # In a shared /tmp, someone else may have made this folder first.
-        status = root.parent.lstat()
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
-            raise OSError(errno.EACCES, f"{root.parent} is not a private folder of this user")
-        root.mkdir(exist_ok=True)
-        return root
+            hold, is_new = store.fetch(path, threading.Event())
+            usage = CacheUsage(hits=int(not is_new))
+        except OSError as error:
+            self._warn(path, error)
+            hold, usage = Hold(path), CacheUsage(reads_in_place=1)
+        self._state.tally.add(replace(usage, waited_seconds=time.monotonic() - started))
+        return hold
 
     def _warn(self, source: str, error: OSError) -> None:
-        if not self._has_warned:
+        state = self._state
+        with state.mutex:
+            has_warned, state.has_warned = state.has_warned, True
+        if not has_warned:
             logger.warning(
                 "The file cache in %s cannot take %s: %s. Such files are read where they are. "
                 'file_cache_opts["cache_directory"] chooses another disk.',
@@ -131,4 +167,7 @@ class FileCache:
                 source,
                 error.strerror or error,
             )
-        self._has_warned = True
+
+
+def _several(paths: _Path | Iterable[_Path]) -> Iterable[_Path]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths

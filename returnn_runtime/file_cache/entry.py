@@ -2,36 +2,30 @@
 
 An entry is a folder, named after one version of one source:
 
-    hold        locked (shared) by all who use the entry; its time is that of the last use
-    lock        locked by the one process that checks or makes the copy
+    lock        locked by the one process that checks, makes, removes or starts to hold the copy
+    hold        its time is that of the last use
+    hold-ID     one for each hold; while any file named hold* is locked, the entry stays
     partial     the copy while it is written, at its full size from the start
     file/NAME   the copy, which appears by rename
     stamp       the size and times that the copy had when it was made
 
-The kernel drops a lock when its process dies, and never before: a dead copier is replaced at once, a slow one is not.
+Only `mark_used`, `last_use` and the sizes may be used without the lock.
 """
 
-import errno
-import fcntl
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-
-@contextmanager
-def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    with path.open("ab") as file:
-        fcntl.flock(file, mode)
-        yield
+from returnn_runtime.file_cache.locks import OwnFile, try_lock
 
 
-def fingerprint(path: str | Path) -> str:
+def fingerprint(status: os.stat_result) -> str:
     """Changes whenever the file does. The change time cannot be set back, as the modification time can."""
-    status = os.stat(path)
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
@@ -40,77 +34,88 @@ class Entry:
     folder: Path
 
     @classmethod
-    def of(cls, root: Path, source: str, version: str) -> "Entry":
-        return cls(root / hashlib.sha256(os.fsencode(f"{source}\0{version}")).hexdigest()[:32])
+    def of(cls, root: Path, source: str, status: os.stat_result) -> "Entry":
+        return cls(root / hashlib.sha256(os.fsencode(f"{source}\0{fingerprint(status)}")).hexdigest()[:32])
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep the entry from eviction. Enter this under the cache's lock."""
-        (self.folder / "file").mkdir(parents=True, exist_ok=True)
-        with locked(self.folder / "hold", fcntl.LOCK_SH):
-            (self.folder / "hold").touch()
-            try:
-                yield
-            finally:
-                with suppress(OSError):
-                    (self.folder / "hold").touch()
-
-    def is_held(self) -> bool:
-        try:
-            with locked(self.folder / "hold", fcntl.LOCK_EX | fcntl.LOCK_NB):
-                return False
-        except BlockingIOError:
-            return True
-
-    def last_use(self) -> float:
-        try:
-            return (self.folder / "hold").stat().st_mtime
-        except FileNotFoundError:
-            return 0.0
-
-    def size(self) -> int:
-        sizes = [0]
-        # In the order of the rename, so that a file that moves meanwhile is seen at least once.
-        with suppress(FileNotFoundError):
-            sizes.append((self.folder / "partial").stat().st_size)
-        with suppress(FileNotFoundError):
-            sizes += [path.stat().st_size for path in (self.folder / "file").iterdir()]
-        return max(sizes)
+    @property
+    def partial(self) -> Path:
+        return self.folder / "partial"
 
     def copy_of(self, source: str) -> Path:
         return self.folder / "file" / os.path.basename(source)
 
+    def mark_used(self) -> None:
+        (self.folder / "hold").touch()
+        now = time.time_ns()  # the file system's own clock is too coarse to order uses
+        os.utime(self.folder / "hold", ns=(now, now))
+
+    # A survey calls the next three for every entry, and pathlib would take most of its time.
+
+    def last_use(self) -> float:
+        try:
+            return os.stat(f"{self.folder}/hold").st_mtime
+        except FileNotFoundError:
+            return 0.0
+
+    def is_partial(self) -> bool:
+        return os.access(f"{self.folder}/partial", os.F_OK)
+
+    def size(self) -> int:
+        # In the order of the rename, and by inode, so that a file that moves meanwhile counts once.
+        found = []
+        with suppress(FileNotFoundError):
+            found.append(os.stat(f"{self.folder}/partial"))
+        with suppress(FileNotFoundError):
+            found += [os.stat(f"{self.folder}/file/{name}") for name in os.listdir(f"{self.folder}/file")]
+        return sum({status.st_ino: status.st_size for status in found}.values())
+
     def is_intact(self, source: str) -> bool:
         try:
-            return (self.folder / "stamp").read_bytes() == fingerprint(self.copy_of(source)).encode()
+            return (self.folder / "stamp").read_bytes() == fingerprint(self.copy_of(source).stat()).encode()
         except FileNotFoundError:
             return False
 
-    def clear(self, source: str) -> None:
-        for path in (self.folder / "stamp", self.folder / "partial", self.copy_of(source)):
-            path.unlink(missing_ok=True)
+    def count_holds(self) -> int:
+        """The holds of living processes. Those of dead ones are deleted."""
+        count = 0
+        for name in os.listdir(self.folder):
+            if name.startswith("hold"):
+                with suppress(FileNotFoundError), OwnFile(self.folder / name, create=False) as hold:
+                    if not hold.try_lock():
+                        count += 1
+                    elif name != "hold":
+                        (self.folder / name).unlink()
+        return count
 
-    def reserve(self, size: int) -> None:
-        with (self.folder / "partial").open("wb") as file:
-            file.truncate(size)
-            try:
-                if size and hasattr(os, "posix_fallocate"):
-                    os.posix_fallocate(file.fileno(), 0, size)
-            except OSError as error:
-                if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
-                    raise
+    @contextmanager
+    def if_idle(self) -> Iterator[bool]:
+        """Whether no one uses the entry. If so, it is locked within the block."""
+        if lock := try_lock(self.folder):
+            with lock:
+                yield not self.count_holds()
+        else:
+            yield False
 
-    def fill(self, source: str, version: str) -> bool:
-        """Copy `source` into the reserved space. False if it changed meanwhile."""
-        with open(source, "rb") as original, (self.folder / "partial").open("r+b") as partial:
-            shutil.copyfileobj(original, partial, 4 << 20)
-            partial.flush()
-            os.fsync(partial.fileno())
-        if fingerprint(source) != version:
-            return False
-        (self.folder / "partial").replace(self.copy_of(source))
-        (self.folder / "stamp").write_text(fingerprint(self.copy_of(source)))
-        return True
+    def publish(self, source: str) -> None:
+        copy = self.copy_of(source)
+        copy.parent.mkdir(exist_ok=True)
+        self.partial.replace(copy)
+        (self.folder / "stamp").write_text(fingerprint(copy.stat()))
+
+    def clear(self) -> None:
+        """Delete what is of no use, given that the copy is not intact. A held one stays until it is replaced."""
+        self.partial.unlink(missing_ok=True)
+        if not self.count_holds():
+            (self.folder / "stamp").unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.folder / "file")
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Delete the entry, unless it is held."""
+        self.clear()
+        if not self.count_holds():
+            (self.folder / "hold").unlink(missing_ok=True)
+            # Last, since from here on another process may start the entry anew.
+            (self.folder / "lock").unlink(missing_ok=True)
+            with suppress(OSError):
+                self.folder.rmdir()
