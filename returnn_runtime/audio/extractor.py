@@ -117,17 +117,18 @@ class ExtractAudioFeatures:
         if audio.ndim > 1 and (self.preemphasis or self._perturbation):  # RETURNN would run them across the channels
             raise DataError(f"it has {audio.shape[1]} channels, but preemphasis and random_permute need mono audio.")
         if self.preemphasis:
-            plain, audio = audio, audio.astype(np.float64)
-            audio[1:] -= np.multiply(plain[:-1], self.preemphasis, dtype=np.float64)
+            audio = _emphasized(audio, self.preemphasis)
             peak = _peak(audio)
+        else:
+            audio = audio.astype(audio.dtype if audio.dtype.kind == "f" else np.float64)  # ours to change
         if self.peak_normalization and peak:
-            audio = audio / peak
+            audio /= peak
         if self._perturbation:
             if self.random_state is None:
                 raise ConfigError("random_permute needs a random_state.")
             audio = self._perturbation(audio, sample_rate, self.random_state)
         if self.pre_process:
-            audio = self.pre_process(audio=audio.copy(), sample_rate=sample_rate, random_state=self.random_state)
+            audio = self.pre_process(audio=audio, sample_rate=sample_rate, random_state=self.random_state)
             if not isinstance(audio, np.ndarray) or not audio.size or not np.isfinite(audio).all():
                 raise DataError(f"pre_process must return an array of finite samples, but gave {audio!r:.100}.")
         return audio
@@ -141,7 +142,7 @@ class ExtractAudioFeatures:
             **(self.feature_options or {}),
         }
         if callable(self.features):
-            features = self.features(audio=audio.copy(), random_state=self.random_state, **arguments)
+            features = self.features(audio=audio, random_state=self.random_state, **arguments)
         elif (channels := audio.size // len(audio)) != (self.num_channels or 1):
             raise DataError(
                 f"expected {self.num_channels or 1} channel(s), found {channels}. "
@@ -150,7 +151,7 @@ class ExtractAudioFeatures:
         elif self.features == "raw":
             features = audio.reshape((-1, 1) if self.num_channels is None else (-1, channels, 1)).astype(np.float32)
         else:
-            features = FEATURES[self.features](audio.ravel(), **arguments).astype(np.float32)
+            features = FEATURES[self.features](audio.ravel(), **arguments)
         self._check_result("features", features, self.num_feature_filters)
         return features
 
@@ -177,6 +178,14 @@ def _peak(audio: Floats) -> float:
     if not np.isfinite(peak):
         raise DataError("it has samples that are infinite or NaN.")
     return peak
+
+
+def _emphasized(audio: Floats, coefficient: float) -> Floats:
+    result = np.empty(len(audio))
+    result[0] = 0
+    np.multiply(audio[:-1], -coefficient, out=result[1:], dtype=np.float64)
+    result += audio
+    return result
 
 
 def _join(features: Floats, count: int) -> Floats:

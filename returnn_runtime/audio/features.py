@@ -1,18 +1,19 @@
-"""The features that a config can name. Each maps mono audio to (frames, num_feature_filters)."""
+"""The features that a config can name. Each maps mono audio to (frames, num_feature_filters) in float32."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from returnn_runtime.audio.spectra import Floats, cosine_basis, decibels, frames, hann, mel_energies
+from returnn_runtime.audio.spectra import Floats, Frames, cosine_basis, decibels, hann, log_above, mel_energies
 from returnn_runtime.errors import ConfigError
 
 
 def log_mel_filterbank(
     audio: Floats, sample_rate: int, window_len: float, step_len: float, num_feature_filters: int
 ) -> Floats:
-    framed = frames(audio, int(window_len * sample_rate), int(step_len * sample_rate))
-    return np.log(np.maximum(mel_energies(framed, sample_rate, num_feature_filters), 1e-3))
+    frames = Frames(audio, int(window_len * sample_rate), int(step_len * sample_rate))
+    return log_above(mel_energies(frames, sample_rate, num_feature_filters), 1e-3)
 
 
 def log_log_mel_filterbank(
@@ -32,10 +33,10 @@ def db_mel_filterbank(
     min_amp: float = 1e-10,
     center: bool = True,
 ) -> Floats:
-    if min_amp <= 0:
-        raise ConfigError(f'feature_options["min_amp"] must be above 0, but is {min_amp}.')
-    framed = frames(audio, int(window_len * sample_rate), int(step_len * sample_rate), center)
-    return 20 * np.log10(np.maximum(mel_energies(framed, sample_rate, num_feature_filters, fmin, fmax), min_amp))
+    if min_amp < 1e-37:
+        raise ConfigError(f'feature_options["min_amp"] must be 1e-37 or more, but is {min_amp}.')
+    frames = Frames(audio, int(window_len * sample_rate), int(step_len * sample_rate), center)
+    return log_above(mel_energies(frames, sample_rate, num_feature_filters, fmin, fmax), min_amp, 20 / math.log(10))
 
 
 def mfcc(
@@ -52,10 +53,13 @@ def mfcc(
     """The first coefficient gives way to the frame's root mean square."""
     if num_feature_filters > n_mels:
         raise ConfigError(f'For {num_feature_filters} MFCCs, raise feature_options["n_mels"] from {n_mels}.')
-    framed = frames(audio, int(window_len * sample_rate), int(step_len * sample_rate), center)
-    levels = decibels(mel_energies(framed, sample_rate, n_mels, fmin, fmax))
+    frames = Frames(audio, int(window_len * sample_rate), int(step_len * sample_rate), center)
+    levels = decibels(mel_energies(frames, sample_rate, n_mels, fmin, fmax))
+    levels -= levels[:, :1].copy()  # a frame's offset enters only the first coefficient, and would cost precision
     coefficients = levels @ cosine_basis(n_mels, num_feature_filters)
-    coefficients[:, 0] = np.sqrt(np.einsum("ts,ts->t", framed, framed) / framed.shape[1])
+    coefficients[:, :1] = np.sqrt(
+        frames.map(lambda block: np.einsum("ts,ts->t", block, block)[:, None], 1) / frames.size
+    )
     return coefficients
 
 
@@ -66,8 +70,8 @@ def linear_spectrogram(
     length, size = int(window_len * sample_rate), 2 * num_feature_filters
     if length > size:
         raise ConfigError(f"A window of {length} samples needs num_feature_filters of {(length + 1) // 2} or more.")
-    framed = frames(audio, size, int(step_len * sample_rate), center)
-    return np.abs(np.fft.rfft(framed * hann(length, size))[:, 1:])
+    frames = Frames(audio, size, int(step_len * sample_rate), center)
+    return frames.map(lambda block: np.abs(np.fft.rfft(block * hann(length, size))[:, 1:]), num_feature_filters)
 
 
 FEATURES: dict[str, Callable[..., Floats]] = {

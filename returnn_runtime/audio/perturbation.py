@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from returnn_runtime.audio.spectra import Floats, frames, hann
+from returnn_runtime.audio.spectra import Floats, Frames, hann
 from returnn_runtime.errors import ConfigError
 
 _FFT_SIZE, _STEP = 2048, 512
@@ -76,7 +76,7 @@ def _zoom(audio: Floats, factor: float, order: int) -> Floats:
 def _change_tempo(audio: Floats, rate: float) -> Floats:
     """A phase vocoder: magnitudes are interpolated in time, while phases advance as they did."""
     window = hann(_FFT_SIZE, _FFT_SIZE)
-    spectra = np.fft.rfft(frames(audio, _FFT_SIZE, _STEP) * window)
+    spectra = np.fft.rfft(Frames(audio, _FFT_SIZE, _STEP).cut() * window)
     times = np.arange(0, len(spectra), rate)
     at, past = times.astype(int), times[:, None] % 1
     spectra = np.pad(spectra, [(0, 2), (0, 0)])

@@ -1,7 +1,8 @@
-"""Short-time spectra and filters, by the conventions of librosa 0.10 and 0.11."""
+"""Short-time spectra and filters, by the conventions of librosa 0.11."""
 
+import math
+from collections.abc import Callable
 from functools import lru_cache
-from math import factorial
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,39 @@ from returnn_runtime.errors import ConfigError, DataError
 Floats = NDArray[np.floating[Any]]
 
 DELTA_FRAMES = 9
-_BLOCK_FRAMES = 128  # so that the steps from samples to energies stay in the processor's cache
+_BLOCK_FRAMES = 96
 
 # Slaney's mel scale is linear up to a knee, and logarithmic above it.
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 
 
-def frames(audio: Floats, size: int, step: int, center: bool = True) -> Floats:
-    """A (frames, size) view. With `center`, zeros are added so that the middle of frame t is at t * step."""
-    if min(size, step) < 1:
-        raise DataError("window_len or step_len is less than one sample. Both are in seconds.")
-    padded = np.pad(audio, size // 2) if center else audio
-    if len(padded) < size:
-        raise DataError(f"its {len(audio)} samples do not fill a window of {size}.")
-    return sliding_window_view(padded, size)[::step]
+class Frames:
+    """Overlapping stretches of audio. With `center`, zeros are added so that the middle of frame t is at t * step."""
+
+    def __init__(self, audio: Floats, size: int, step: int, center: bool = True) -> None:
+        if min(size, step) < 1:
+            raise DataError("window_len or step_len is less than one sample. Both are in seconds.")
+        self.size, self._audio, self._step, self._margin = size, audio, step, size // 2 if center else 0
+        self._count = (len(audio) + 2 * self._margin - size) // step + 1
+        if self._count < 1:
+            raise DataError(f"its {len(audio)} samples do not fill a window of {size}.")
+
+    def cut(self, first: int = 0, count: int | None = None) -> Floats:
+        """(frames, size)"""
+        start = first * self._step - self._margin
+        stop = start + ((count or self._count - first) - 1) * self._step + self.size
+        samples = self._audio[max(start, 0) : stop]
+        if start < 0 or stop > len(self._audio):
+            samples = np.pad(samples, (max(-start, 0), max(stop - len(self._audio), 0)))
+        return sliding_window_view(samples, self.size)[:: self._step]
+
+    def map(self, function: Callable[[Floats], Floats], width: int) -> Floats:
+        """(frames, width) in float32. Small blocks stay in the processor's cache, and need no fresh memory."""
+        result = np.empty((self._count, width), np.float32)
+        for first in range(0, self._count, _BLOCK_FRAMES):
+            rows = result[first : first + _BLOCK_FRAMES]
+            rows[:] = function(self.cut(first, len(rows)))
+        return result
 
 
 @lru_cache(maxsize=16)
@@ -36,17 +56,12 @@ def hann(length: int, size: int) -> Floats:
     return np.pad(np.hanning(length + 1)[:-1], (before, size - length - before))
 
 
-def mel_energies(framed: Floats, sample_rate: int, count: int, fmin: float = 0, fmax: float | None = None) -> Floats:
+def mel_energies(frames: Frames, sample_rate: int, count: int, fmin: float = 0, fmax: float | None = None) -> Floats:
     """The power of each frame in `count` mel bands."""
-    size = framed.shape[1]
-    window, filters = hann(size, size), _mel_filters(sample_rate, size, count, fmin, fmax or sample_rate / 2)
-    energies = np.empty((len(framed), count))
-    for start in range(0, len(framed), _BLOCK_FRAMES):
-        block = slice(start, start + _BLOCK_FRAMES)
-        parts = np.fft.rfft(framed[block] * window).view(np.float64)
-        parts *= parts
-        np.matmul(parts[:, ::2] + parts[:, 1::2], filters, out=energies[block])
-    return energies
+    window = hann(frames.size, frames.size)
+    filters = _mel_filters(sample_rate, frames.size, count, fmin, fmax or sample_rate / 2)
+    # The transform needs float64, or its rounding would drown quiet bands. The sums after it do not.
+    return frames.map(lambda block: np.square(np.abs(np.fft.rfft(block * window)), dtype=np.float32) @ filters, count)
 
 
 @lru_cache(maxsize=16)
@@ -58,17 +73,23 @@ def _mel_filters(sample_rate: int, size: int, count: int, fmin: float, fmax: flo
     corners = _KNEE_HZ * np.where(mels < _KNEE_MEL, mels / _KNEE_MEL, np.exp((mels - _KNEE_MEL) * _LOG_STEP))
     frequencies = np.fft.rfftfreq(size, 1 / sample_rate)
     triangles = [np.interp(frequencies, at, [0, 2 / (at[2] - at[0]), 0]) for at in sliding_window_view(corners, 3)]
-    return np.stack(triangles, axis=1)
+    return np.stack(triangles, axis=1, dtype=np.float32)
 
 
 def _to_mel(hz: float) -> float:
     return float(hz / _KNEE_HZ * _KNEE_MEL if hz < _KNEE_HZ else _KNEE_MEL + np.log(hz / _KNEE_HZ) / _LOG_STEP)
 
 
+def log_above(values: Floats, floor: float, factor: float = 1.0) -> Floats:
+    """`factor * log(max(values, floor))`, written over `values`."""
+    np.log(np.maximum(values, floor, out=values), out=values)
+    values *= factor
+    return values
+
+
 def decibels(power: Floats) -> Floats:
-    """No lower than -100 dB, nor than 80 dB below the highest."""
-    levels: Floats = 10 * np.log10(np.maximum(power, max(1e-10, power.max() * 1e-8)))
-    return levels
+    """No lower than -100 dB, nor than 80 dB below the highest. Written over `power`."""
+    return log_above(power, max(1e-10, float(power.max()) * 1e-8), 10 / math.log(10))
 
 
 @lru_cache(maxsize=16)
@@ -76,7 +97,7 @@ def cosine_basis(size: int, count: int) -> Floats:
     """The first `count` columns of the orthonormal DCT-II."""
     basis: Floats = np.cos(np.outer(np.arange(size) + 0.5, np.arange(count)) * np.pi / size) * np.sqrt(2 / size)
     basis[:, 0] /= np.sqrt(2)
-    return basis
+    return basis.astype(np.float32)
 
 
 def delta(features: Floats, order: int) -> Floats:
@@ -91,5 +112,5 @@ def delta(features: Floats, order: int) -> Floats:
 @lru_cache
 def _delta_weights(order: int) -> Floats:
     offsets = np.arange(DELTA_FRAMES, dtype=np.float64) - DELTA_FRAMES // 2
-    weights: Floats = factorial(order) * np.linalg.pinv(np.vander(offsets, order + 1))[0]
+    weights: Floats = math.factorial(order) * np.linalg.pinv(np.vander(offsets, order + 1))[0]
     return weights

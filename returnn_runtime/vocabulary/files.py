@@ -1,11 +1,11 @@
 """The files that define a vocabulary, read as data: labels, special symbols and BPE merges."""
 
-import pickle
 import re
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.literals import parse_literal, read_text
+from returnn_runtime.formats.plain_pickle import read_plain_pickle
 
 _SPECIAL_SYMBOLS = ("unknown_label", "bos_label", "eos_label", "pad_label", "control_symbols", "user_defined_symbols")
 _DICT_START = re.compile(r"""^\{\s*['"].*['"]: *\d""", re.MULTILINE)
@@ -25,7 +25,7 @@ class LabelTable(NamedTuple):
 def read_labels(path: str, num_labels: int | None = None) -> LabelTable:
     """From a dict of label to id, written out or pickled, or from one label per line."""
     if path.endswith(".pkl"):
-        return _from_dict(_unpickle(path), path)
+        return _from_dict(read_plain_pickle(path), path)
     text = read_text(path)
     if text.lstrip().startswith("{"):
         return _from_dict(parse_literal(text, path), path)
@@ -36,6 +36,12 @@ def read_labels(path: str, num_labels: int | None = None) -> LabelTable:
 
 
 def _from_lines(lines: list[str], path: str, num_labels: int | None) -> LabelTable:
+    # One space is a label of many vocabularies, and RETURNN takes a line as it stands.
+    if num_labels is None and (spaced := [line for line in lines if line != line.strip(" \t") and line != " "]):
+        raise DataError(
+            f"{path}, line {lines.index(spaced[0]) + 1}: {spaced[0]!r:.60} has white space around it. "
+            "Remove that, or set num_labels if it is part of the label."
+        )
     labels = lines if num_labels == len(lines) else [line for line in lines if line]
     if not labels:
         raise DataError(f"{path}: the vocabulary is empty.")
@@ -63,21 +69,6 @@ def _from_dict(ids: object, path: str) -> LabelTable:
         ) from None
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it refers to {module}.{name}")
-
-
-def _unpickle(path: str) -> object:
-    try:
-        with open(path, "rb") as file:
-            return _PlainUnpickler(file, encoding="utf-8").load()
-    except FileNotFoundError:
-        raise DataError(f"{path}: there is no such file.") from None
-    except Exception as error:  # pickle sets no bounds on what damaged input raises
-        raise DataError(f"{path}: expected a pickle of a plain dict from label to id, but: {error}.") from None
-
-
 def read_special_symbols(path: str) -> dict[str, Any]:
     symbols = parse_literal(read_text(path), path)
     if not isinstance(symbols, dict) or symbols.keys() - _SPECIAL_SYMBOLS:
@@ -87,8 +78,10 @@ def read_special_symbols(path: str) -> dict[str, Any]:
 
 def read_merges(path: str) -> tuple[str, list[tuple[str, str]]]:
     """The version and the merges, in order, of a codes file of subword-nmt."""
+    if not (text := read_text(path)).strip():
+        raise DataError(f"{path}: the file of BPE codes is empty.")
     version, merges = "0.1", list[tuple[str, str]]()
-    for number, line in enumerate(read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         match line.split():
             case []:
                 pass

@@ -39,7 +39,7 @@ class UnigramSampler:
     def __init__(self, table: PieceTable, alpha: float) -> None:
         self._table = table
         scores = {**table.scores, **dict.fromkeys(table.user_defined, _USER_DEFINED_SCORE)}
-        self._weights = {piece: alpha * score for piece, score in scores.items()}
+        self._pieces = {piece: (alpha * score, (table.ids[piece],)) for piece, score in scores.items()}
         self._unknown_weight = alpha * (min(scores.values()) - _UNKNOWN_PENALTY)
         self._longest = max(map(len, scores))
         pieces_span_words = any(_SPACE in piece[1:] for piece in scores)
@@ -60,17 +60,20 @@ class UnigramSampler:
     def _word_end(self, word: str) -> _Position | None:
         positions: list[_Position | None] = [None]
         log_totals = [0.0]
-        for end in range(1, len(word) + 1):
-            starts = [
-                start for start in range(max(end - self._longest, 0), end - 1) if word[start:end] in self._weights
-            ]
-            starts.append(end - 1)
-            weights = [log_totals[start] + self._weights.get(word[start:end], self._unknown_weight) for start in starts]
+        known = self._pieces
+        for end, character in enumerate(word):
+            weights, pieces = [], []
+            for start in range(max(end + 1 - self._longest, 0), end + 1):
+                if piece := known.get(word[start : end + 1]) or (start == end and self._unknown(character)):
+                    weights.append(log_totals[start] + piece[0])
+                    pieces.append((piece[1], positions[start]))
             thresholds, log_total = _shares(weights)
-            pieces = tuple((tuple(self._table.ids_of(word[start:end])[::-1]), positions[start]) for start in starts)
-            positions.append(_Position(thresholds, pieces))
+            positions.append(_Position(thresholds, tuple(pieces)))
             log_totals.append(log_total)
         return positions[-1]
+
+    def _unknown(self, character: str) -> tuple[float, tuple[int, ...]]:
+        return self._unknown_weight, tuple(reversed(self._table.ids_of(character)))
 
 
 class BestOfSampler:
@@ -125,6 +128,8 @@ class MergeDropoutSampler:
 
 def _shares(log_weights: list[float]) -> tuple[tuple[float, ...], float]:
     """The draws at which one choice gives way to the next, and the logarithm of the total weight."""
+    if len(log_weights) == 1:
+        return (), log_weights[0]
     peak = max(log_weights)
     *partial_sums, total = accumulate([exp(weight - peak) for weight in log_weights])
     return tuple([part / total * 2**_DRAW_BITS for part in partial_sums]), peak + log(total)

@@ -76,7 +76,7 @@ class SamplingBytePairEncoding(Vocabulary):
         self._start: _Spelling = (prefix,) if prefix else ()
         if prefix and self._start not in self._beginnings:
             raise ConfigError(f"No label of {self!r} starts with the word_prefix_symbol {prefix!r}.")
-        self._graphs = WordCache(self._graph, max_characters=400_000)
+        self._graphs = WordCache(self._graph, max_characters=200_000)
         self.set_random_seed(0)
 
     @property

@@ -71,6 +71,7 @@ def test_an_empty_line_among_labels_needs_num_labels(file):
     ("name", "content", "message"),
     [
         ("vocab", "\n", "empty"),
+        ("vocab", "UNK\na \n", "line 2: 'a ' has white space"),
         ("vocab", "{'UNK': 0,\n'a': 1", "line 1"),
         ("vocab", "{'UNK': 0, 'a': 1, 'a': 2}", "no label has the id 1"),
         ("vocab", "{0: 'UNK'}", "entry 0: 'UNK'"),
@@ -88,10 +89,11 @@ def test_a_bad_vocabulary_file_is_named(file, name, content, message):
 
 
 @pytest.mark.parametrize(
-    ("codes", "line"), [("a b\na b 17\n", 2), ("a b\nc\n", 2), ("#version: 0.3\n", 1), ("a b\n#version: 0.2\n", 2)]
+    ("codes", "line"),
+    [("", 0), ("a b\na b 17\n", 2), ("a b\nc\n", 2), ("#version: 0.3\n", 1), ("a b\n#version: 0.2\n", 2)],
 )
 def test_bad_bpe_codes_are_named_with_their_line(file, codes, line):
-    with pytest.raises(DataError, match=f"codes, line {line}"):
+    with pytest.raises(DataError, match=f"codes, line {line}" if line else "codes: .* empty"):
         BytePairEncoding(file(repr(IDS)), file(codes, "codes"))
 
 
