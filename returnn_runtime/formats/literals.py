@@ -1,15 +1,17 @@
 """Text files that hold data, as lines or as a Python literal that is never evaluated."""
 
 import ast
-import codecs
-import gzip
-import os
-import zlib
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 from returnn_runtime.errors import DataError
+from returnn_runtime.formats.plain_literals import MAX_DEPTH, NotPlainError, parse_plain
+from returnn_runtime.formats.text_files import decode_text, open_text, read_lines, read_text
+
+__all__ = ["decode_text", "open_text", "parse_literal", "read_lines", "read_text"]
+
+MAX_TREE_LENGTH = 100_000_000  # characters. A syntax tree takes some 50 bytes for each
 
 _NAMES = {"nan": float("nan"), "inf": float("inf")}
 _NUMBERS: dict[str, Callable[..., Any]] = {
@@ -19,30 +21,23 @@ _NUMBERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a file, gzipped or not, in UTF-8 or, if its byte order mark says so, in UTF-16."""
-    try:
-        raw = Path(path).read_bytes()
-        if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.decompress(raw)
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except FileNotFoundError:
-        raise DataError(f"{path}: there is no such file.") from None
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: byte {error.start} is not valid text. Save the file as UTF-8.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{path}: the compressed data is damaged: {error}.") from None
-
-
-def read_lines(path: str | os.PathLike[str]) -> list[str]:
-    """The lines of a list file, without blank ones and without the space around them."""
-    return [entry for line in read_text(path).replace("\r", "\n").split("\n") if (entry := line.strip())]
-
-
 def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..., Any]] | None = None) -> Any:
     """The value that `text` spells. Besides literals it may call `constructors`, by name, and nothing else."""
-    calls = {**_NUMBERS, **(constructors or {})}
+    try:
+        try:
+            return parse_plain(text)
+        except NotPlainError as stop:
+            if len(text) > MAX_TREE_LENGTH:
+                raise DataError(
+                    f"{source}, line {stop.line}: this is malformed, cut short or not plain data. Beyond "
+                    f"{MAX_TREE_LENGTH:,} characters, only lists, dicts with string keys, strings and numbers are read."
+                ) from None
+        return _parse_tree(text, source, {**_NUMBERS, **(constructors or {})})
+    except RecursionError:
+        raise DataError(f"{source}: the data is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
 
+
+def _parse_tree(text: str, source: str, calls: Mapping[str, Callable[..., Any]]) -> Any:
     def value(node: ast.expr) -> Any:
         try:
             return convert(node)
@@ -57,8 +52,11 @@ def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..
                 return node.value
             case ast.Name(id=name) if name in _NAMES:
                 return _NAMES[name]
-            case ast.UnaryOp(op=ast.USub()):
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Name() | ast.Call()):
                 return -value(node.operand)
+            case ast.UnaryOp() | ast.BinOp() | ast.Set():
+                with suppress(ValueError):
+                    return ast.literal_eval(node)
             case ast.List():
                 return [value(item) for item in node.elts]
             case ast.Tuple():
@@ -70,12 +68,15 @@ def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..
                 return calls[name](*map(value, node.args), **keywords)
         raise ValueError(f"expected plain data, found {ast.unparse(node)[:60]!r}")
 
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise DataError(f"{source}, line {line}: there are null bytes. Is the file damaged, or not UTF-8?")
     try:
         return value(ast.parse(text.rstrip().lstrip(" \t"), mode="eval").body)
     except SyntaxError as error:
         raise DataError(f"{source}, line {error.lineno or 1}: {error.msg}. Is the file cut short?") from None
-    except (RecursionError, MemoryError):
-        raise DataError(f"{source}: the data is nested too deeply.") from None
+    except MemoryError:  # how the parser reports that its stack is full
+        raise RecursionError from None
     except DataError:
         raise
     except ValueError as error:
