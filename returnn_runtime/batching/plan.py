@@ -1,90 +1,109 @@
-"""Which sequences go into which batch. This follows from their lengths alone; nothing is read."""
+"""Which sequences of a selection go into which batch. This follows from their lengths alone; nothing is read."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from returnn_runtime.datasets import Selection, Sequences
+from returnn_runtime.batching.batch import Batch
+from returnn_runtime.batching.limits import BatchLimits, Chunks, by_key
+from returnn_runtime.datasets import Selection
+from returnn_runtime.datasets.epochs import Window
 from returnn_runtime.datasets.ordering import Indices
-from returnn_runtime.errors import ConfigError
-
-Limit = float | dict[str, float] | None
-"""One number for every key of the dataset, a number for some keys, or no limit."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class BatchLimits:
-    """`batch_size` bounds each key's padded frames. Sequences outside the (inclusive) length limits are left out."""
-
-    batch_size: Limit = None
-    max_seqs: int | None = None
-    min_seq_length: Limit = None
-    max_seq_length: Limit = None
-
-    def __post_init__(self) -> None:
-        sizes = self.batch_size.values() if isinstance(self.batch_size, dict) else [self.batch_size]
-        for key, value in [("max_seqs", self.max_seqs), *(("batch_size", size) for size in sizes)]:
-            if value is not None and not (isinstance(value, int | float) and value > 0):
-                raise ConfigError(f'config["{key}"] must be a positive number, but is {value!r}.')
+from returnn_runtime.errors import ConfigError, DataError
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Some sequences, not yet read. `progress` is the share of the epoch that is done with them."""
+class Plan(Sequence[Batch]):
+    """The batches of an epoch, as arrays. A piece is a sequence or a chunk of one; a batch is a run of pieces."""
 
-    sequences: Sequences
-    indices: Indices
-    progress: float
+    selection: Selection
+    places: Indices
+    """For each piece, the place of its sequence in the epoch."""
+    windows: Mapping[str, Window]
+    bounds: Indices
+    """For each batch, its first piece and the one after its last."""
+    progress: NDArray[np.float32]
+    left_out: int
+    """How many sequences are outside the length limits."""
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return len(self.bounds)
 
-    def data(self, key: str) -> NDArray[Any]:
-        return self.sequences.gather(key, self.indices)
+    @overload
+    def __getitem__(self, number: int) -> Batch: ...
+    @overload
+    def __getitem__(self, number: slice) -> "Plan": ...
+    def __getitem__(self, number: int | slice) -> "Batch | Plan":
+        if isinstance(number, slice):
+            return replace(self, bounds=self.bounds[number], progress=self.progress[number])
+        run = slice(*self.bounds[number].tolist())
+        windows = {key: (starts[run], lengths[run]) for key, (starts, lengths) in self.windows.items()}
+        indices = self.selection.order[self.places[run]]
+        return Batch(self.selection.sequences, indices, float(self.progress[number]), windows)
 
-    def lengths(self, key: str) -> Indices:
-        return self.sequences.lengths[key][self.indices]
-
-    def tags(self) -> list[str]:
-        return self.sequences.tags(self.indices)
+    def in_order(self, numbers: Indices) -> "Plan":
+        """The batches in another order, in which the progress still rises."""
+        return replace(self, bounds=self.bounds[numbers])
 
 
-def plan_batches(selection: Selection, limits: BatchLimits) -> list[Batch]:
+def plan_batches(selection: Selection, limits: BatchLimits) -> Plan:
     """Fill batches greedily, in order. A sequence that exceeds `batch_size` on its own gets a batch to itself."""
-    total = len(selection.order)
+    if not isinstance(selection, Selection) or limits.needs_sequences:
+        raise ConfigError("These batches cannot be planned from lengths. Use stream_batches, or a Loader.")
     lengths = {key: stored[selection.order] for key, stored in selection.sequences.lengths.items()}
-    is_kept = np.ones(total, dtype=bool)
-    for key, least in _by_key(limits.min_seq_length, lengths):
+    is_kept = np.ones(selection.count, dtype=bool)
+    for key, least in by_key(limits.min_seq_length, lengths).items():
         is_kept &= lengths[key] >= least
-    for key, most in _by_key(limits.max_seq_length, lengths):
+    for key, most in by_key(limits.max_seq_length, lengths).items():
         is_kept &= lengths[key] <= most
-    # The largest batch that each sequence could be part of.
-    room = np.full(total, min(limits.max_seqs or total, total), dtype=np.float64)
-    for key, frames in _by_key(limits.batch_size, lengths):
-        room = np.minimum(room, np.divide(frames, lengths[key], where=lengths[key] > 0, out=np.full(total, np.inf)))
-    places = np.flatnonzero(is_kept)
-    indices = selection.order[places]
-    return [
-        Batch(selection.sequences, indices[start:end], float(np.float32((places[end - 1] + 1) / total)))
-        for start, end in _runs(room[places].astype(np.int64))
-    ]
+    kept = np.flatnonzero(is_kept)
+    places, windows = _chunked(selection, kept, lengths, limits.chunks(lengths))
+    room = np.full(len(places), min(by_key(limits.max_seqs, [""]).get("", np.inf), len(places)), dtype=np.float64)
+    for key, frames in by_key(limits.batch_size, lengths).items():
+        with np.errstate(divide="ignore"):
+            np.minimum(room, frames / (windows[key][1] if key in windows else lengths[key][places]), out=room)
+    bounds = np.array(list(_runs(room.astype(np.int64))), np.int64).reshape(-1, 2)
+    progress = selection.progress_at(places[bounds[:, 1] - 1]).astype(np.float32)
+    return Plan(selection, places, windows, bounds, progress, selection.count - len(kept))
+
+
+def chunk_count(lengths: Any, chunks: Chunks) -> Any:
+    """Chunks start at every step, and count if they are at least `least` long."""
+    return np.maximum((lengths - max(chunks.least, 1)) // chunks.step + 1, 0) * (chunks.size >= chunks.least)
+
+
+def uneven_chunks(tag: str, counts: Mapping[str, int]) -> DataError:
+    return DataError(f'config["chunking"] must cut all keys into equally many chunks, but {tag!r} gives {counts}.')
+
+
+def _chunked(
+    selection: Selection, places: Indices, lengths: Mapping[str, Indices], chunking: Mapping[str, Chunks]
+) -> tuple[Indices, dict[str, Window]]:
+    if not chunking:
+        return places, {}
+    counts = np.stack([chunk_count(lengths[key][places], chunks) for key, chunks in chunking.items()])
+    for odd in np.flatnonzero((counts != counts[0]).any(axis=0)):
+        [tag] = selection.sequences.tag_array(selection.order[places[[odd]]]).tolist()
+        raise uneven_chunks(tag, dict(zip(chunking, counts[:, odd].tolist(), strict=True)))
+    places = np.repeat(places, counts[0])
+    numbers = np.arange(len(places)) - np.repeat(np.cumsum(counts[0]) - counts[0], counts[0])
+    return places, {
+        key: (numbers * chunks.step, np.minimum(lengths[key][places] - numbers * chunks.step, chunks.size))
+        for key, chunks in chunking.items()
+    }
 
 
 def _runs(room: Indices) -> Iterator[tuple[int, int]]:
-    """The longest runs in which no member's room is smaller than the run."""
+    """The longest runs that no member finds too long. `room` has the largest batch that each could be part of."""
     counts = np.arange(1, len(room) + 1)
-    start = 0
+    start, reach = 0, 64
     while start < len(room):
-        tightest = np.minimum.accumulate(room[start : start + room[start]])
-        end = start + max(1, int(np.count_nonzero(tightest >= counts[: len(tightest)])))
-        yield start, end
-        start = end
-
-
-def _by_key(limit: Limit, lengths: Mapping[str, Indices]) -> list[tuple[str, float]]:
-    if isinstance(limit, dict):
-        return [(key, value) for key, value in limit.items() if key in lengths and value is not None]
-    return [] if limit is None else [(key, limit) for key in lengths]
+        tightest = np.minimum.accumulate(room[start : start + reach])
+        size = max(1, int(np.count_nonzero(tightest >= counts[: len(tightest)])))
+        if size < reach:
+            yield start, start + size
+            start += size
+        reach = 2 * size

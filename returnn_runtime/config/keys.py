@@ -9,7 +9,6 @@ from returnn_runtime.errors import ConfigError
 
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "apply_cleanup_old_models_to_optim_states": (),
-    "chunking": ("0",),
     "context_window": (1,),
     "custom_training_step": (),
     "default_float_dtype": ("float32",),
@@ -22,7 +21,6 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "gradient_nan_inf_filter": (),
     "maximize_grad_norm": (),
     "num_allowed_consec_invalid_gradient_steps": (),
-    "online_shuffle_batches": (),
     "packed_batch_cost": (),
     "packed_batch_size": (),
     "packed_tensors": (),
@@ -31,7 +29,6 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "start_batch": ("auto",),
     "start_epoch": ("auto",),
     "torch_amp": (),
-    "torch_batching": (),
     "torch_cuda_graph": (),
     "torch_distributed": (),
     "torch_optimizer_step": (),
@@ -81,8 +78,6 @@ def refuse_unsupported(config: Config) -> None:
     refused += [
         key for key, only in [("backend", "torch"), ("decouple_constraints", True)] if _differs(config, key, only)
     ]
-    if (values.get("torch_dataloader_opts") or {}).get("num_workers", 0) > 1:
-        refused.append("torch_dataloader_opts")
     if refused:
         advice = "Remove it, or run this config with RETURNN itself."
         lines = [

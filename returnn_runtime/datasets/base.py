@@ -1,77 +1,103 @@
-"""What every dataset offers."""
+"""The options that every dataset has, and the order of an epoch that follows from them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol, Self
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.config import read_options
-from returnn_runtime.datasets.ordering import Indices, Ordering
+from returnn_runtime.datasets.context import Context
+from returnn_runtime.datasets.ordering import Indices, Lengths, Ordering, Shard
+from returnn_runtime.datasets.tag_files import Path, read_lengths, read_tags
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.file_cache import FileCache
-from returnn_runtime.formats.hdf_reader import StreamSpec
+from returnn_runtime.log import logger
 
-_WITHOUT_EFFECT = {"cache_byte_size", "estimated_num_seqs", "buffer_size", "preload_next_n_sub_epochs", "sharding_fix"}
-_OFF = {"window": 1, "chunking": "0", "_num_shards": 1}
-
-
-class Sequences(Protocol):
-    """Random access to stored sequences, many at a time."""
-
-    @property
-    def lengths(self) -> Mapping[str, Indices]:
-        """For each key, the length of every sequence."""
-
-    def gather(self, key: str, indices: Indices) -> NDArray[Any]:
-        """The chosen sequences as one array, padded with zeros."""
-
-    def tags(self, indices: Indices) -> list[str]: ...
+_WITHOUT_EFFECT = {"cache_byte_size", "chunking_variance", "min_chunk_size"}
+_OFF = {"window": 1, "context_window": 1, "chunking": "0", "shuffle_frames_of_nseqs": 0}
 
 
-@dataclass(frozen=True)
-class Selection:
-    """One epoch: the indices into `sequences`, in the order in which they are visited."""
-
-    sequences: Sequences
-    order: Indices
-
-
-class Dataset(ABC):
-    """A source of epochs. `select` is the whole interface; the methods below it walk an epoch as in RETURNN."""
-
-    can_sort: ClassVar[bool] = False
-    """Whether an epoch can be ordered by length."""
+class DatasetBase:
+    """Close a dataset when it is no longer needed: it holds open files, and copies in the file cache."""
 
     self_cached_options: ClassVar[frozenset[str]] = frozenset()
-    """Options whose `CachedFile`s the dataset resolves itself, so that its errors can name the originals."""
+    """Options whose `CachedFile`s the dataset resolves itself, or leaves to the datasets inside it."""
 
-    def __init__(self, *, name: str | None = None, file_cache: FileCache | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        seq_ordering: str | Callable[..., str] = "default",
+        partition_epoch: int | None = None,
+        repeat_epoch: int | None = None,
+        fixed_random_seed: int | None = None,
+        random_seed_offset: int | None = None,
+        seq_list_filter_file: Path | None = None,
+        unique_seq_tags: bool = False,
+        seq_order_seq_lens_file: Path | None = None,
+        estimated_num_seqs: int | None = None,
+        file_cache: FileCache | None = None,
+        _num_shards: int | None = None,
+        _shard_index: int = 0,
+        **others: Any,
+    ) -> None:
         self.name = name or type(self).__name__
-        self.file_cache = file_cache or FileCache()
-        self.resources = ExitStack()
-        """What `close` gives back: open files, and holds in the file cache."""
-        own = {field.name: options.pop(field.name, None) for field in fields(Ordering)}
-        for key, value in options.items():
-            if key not in _WITHOUT_EFFECT and value and value != _OFF.get(key):
-                raise ConfigError(f"{self}: the option {key!r} is not supported by {type(self).__name__}.")
-        self.ordering = read_options(Ordering, own, str(self))
-        self.epoch: int | None = None
-        self._selection: Selection | None = None
+        self._refuse(others)
+        if file_cache:
+            self.context = replace(self.context, file_cache=file_cache)
+        if random_seed_offset is not None:
+            self.context = self.context.with_seed_offset(random_seed_offset)
+        if _num_shards is not None:
+            self.context = self.context.with_shard(Shard(_shard_index, _num_shards))
+        self.seq_ordering, self.fixed_random_seed = seq_ordering, fixed_random_seed
+        self.partition_epoch, self.repeat_epoch = partition_epoch or 1, repeat_epoch or 1
+        self.unique_seq_tags, self._lengths_file = unique_seq_tags, seq_order_seq_lens_file
+        self.seq_tags_filter = None if seq_list_filter_file is None else set(read_tags(seq_list_filter_file))
+        self._estimated_num_seqs = estimated_num_seqs
+        self.ordering  # noqa: B018  # checks the options
 
     def __str__(self) -> str:
         return f"dataset {self.name!r}"
 
-    @abstractmethod
-    def select(self, epoch: int) -> Selection:
-        """The sequences of `epoch`, counted from 1. They can be read until the next call."""
+    @cached_property
+    def context(self) -> Context:
+        """`init_dataset` sets this before it calls the constructor, which a user's class need not know of."""
+        return Context.of_process()
 
-    @abstractmethod
-    def describe(self) -> Iterator[tuple[str, Mapping[str, StreamSpec]]]:
-        """Each file's name and what it holds, for checks before the first epoch."""
+    @cached_property
+    def resources(self) -> ExitStack:
+        """What `close` gives back."""
+        return ExitStack()
+
+    @property
+    def random_seed_offset(self) -> int:
+        return self.context.random_seed_offset
+
+    @property
+    def ordering(self) -> Ordering:
+        """Made anew each time, as scripts assign to `seq_ordering` and its like."""
+        return read_options(Ordering, {field.name: getattr(self, field.name) for field in fields(Ordering)}, str(self))
+
+    def arrange(self, epoch: int, count: int, lengths: Lengths) -> Indices:
+        """This shard's sequences of `epoch`, out of `count`: ordered, made unique, cut, repeated and filtered."""
+        ordering = self.ordering
+        order = ordering.full_order(count, (lambda: self._listed_lengths) if self._lengths_file else lengths, epoch)
+        if self.unique_seq_tags:
+            order = order[np.sort(np.unique(np.asarray(self.get_all_tags())[order], return_index=True)[1])]
+        order = ordering.part(order, epoch, self.context.part)
+        return order if self.seq_tags_filter is None else order[self.passes_filter()[order]]
+
+    def passes_filter(self) -> NDArray[np.bool_]:
+        """For each sequence, whether `seq_list_filter_file` lets it through."""
+        wanted = self.seq_tags_filter
+        return np.array([wanted is None or tag in wanted for tag in self.get_all_tags()], dtype=bool)
+
+    def get_all_tags(self) -> Sequence[str]:
+        raise NotImplementedError(f"{self} ({type(self).__name__}) cannot list its tags.")
 
     def close(self) -> None:
         self.resources.close()
@@ -82,34 +108,17 @@ class Dataset(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def initialize(self) -> None:  # noqa: B027
-        """A dataset is ready once it is made."""
+    @cached_property
+    def _listed_lengths(self) -> NDArray[Any]:
+        assert self._lengths_file
+        return read_lengths(self._lengths_file, self.get_all_tags())
 
-    def init_seq_order(self, epoch: int | None = None) -> bool:
-        self.epoch, self._selection = epoch, self.select(epoch or 1)
-        return True
-
-    @property
-    def num_seqs(self) -> int:
-        return len(self._current.order)
-
-    def is_less_than_num_seqs(self, n: int) -> bool:
-        return n < self.num_seqs
-
-    def load_seqs(self, start: int, end: int) -> None:  # noqa: B027
-        """Sequences are read when they are asked for."""
-
-    def get_data_keys(self) -> list[str]:
-        return next((list(specs) for _, specs in self.describe()), [])
-
-    def get_data(self, seq_idx: int, key: str) -> NDArray[Any]:
-        return np.asarray(self._current.sequences.gather(key, self._current.order[[seq_idx]])[0])
-
-    def get_tag(self, seq_idx: int) -> str:
-        return self._current.sequences.tags(self._current.order[[seq_idx]])[0]
-
-    @property
-    def _current(self) -> Selection:
-        if self._selection is None:
-            raise RuntimeError(f"{self}: call init_seq_order(epoch) first.")
-        return self._selection
+    def _refuse(self, options: dict[str, Any]) -> None:
+        for key, value in options.items():
+            if key in _WITHOUT_EFFECT or (key in _OFF and (not value or value == _OFF[key])):
+                continue
+            if key != "chunking":
+                raise ConfigError(f"{self}: the option {key!r} is not supported by {type(self).__name__}.")
+            logger.warning(
+                '%s: its own `chunking` does nothing with torch, as in RETURNN. Set config["chunking"].', self
+            )

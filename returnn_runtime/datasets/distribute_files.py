@@ -1,152 +1,178 @@
 """A corpus too large to open at once: each epoch reads its own share of the files."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from returnn_runtime.datasets.base import Dataset, Selection
-from returnn_runtime.datasets.factory import init_dataset
-from returnn_runtime.datasets.hdf import HDFDataset
+from returnn_runtime.datasets.context import source_of
+from returnn_runtime.datasets.epochs import Epoch
+from returnn_runtime.datasets.factory import open_native
+from returnn_runtime.datasets.file_lists import balanced_bins, file_list, paths_in
+from returnn_runtime.datasets.native import NativeDataset
+from returnn_runtime.datasets.specs import Specs
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.file_cache.cached_file import CachedFile, map_leaves
-from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
-from returnn_runtime.formats.literals import parse_literal, read_lines, read_text
+from returnn_runtime.file_cache import CachedFile
+from returnn_runtime.file_cache.cached_file import map_leaves
+from returnn_runtime.formats.hdf_reader import HdfFile
 from returnn_runtime.log import DETAIL, logger
 from returnn_runtime.upstream import known_as
+from returnn_runtime.workers import OwnRandomState
+
+_ORDERING_OPTIONS = {"seq_ordering", "seq_order_control_dataset", "map_seq_stream"}
 
 
 @known_as("returnn.datasets.distrib_files")
-class DistributeFilesDataset(Dataset):
-    """Cuts `files` into `partition_epoch` shares of about equal bytes. `get_sub_epoch_dataset` says how to read one.
+class DistributeFilesDataset(NativeDataset):
+    """Cuts `files` into shares of about equal bytes, one per shard and epoch. `get_sub_epoch_dataset` reads one.
 
     An entry of `files` is a path, or a list, tuple or dict of paths that belong together. A `CachedFile` among
     them is copied only for its own epoch: `get_sub_epoch_dataset` gets its name, and that name is cached in the result.
+    While an epoch is read, the cached files of the next `preload_next_n_sub_epochs` are copied.
     """
 
     self_cached_options = frozenset({"files"})
 
-    def __init__(self, *, files: Any, get_sub_epoch_dataset: Callable[[list[Any]], Any], **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        files: Any,
+        get_sub_epoch_dataset: Callable[[list[Any]], Any],
+        preload_next_n_sub_epochs: int | None = None,
+        distrib_shard_files: bool = False,
+        buffer_size: int = 1,
+        use_worker_proc: bool = True,
+        sharding_fix: bool | None = None,
+        **options: Any,
+    ) -> None:
+        """The last three options have no effect: there is no process for each epoch, and no second sharding."""
         super().__init__(**options)
+        if distrib_shard_files:
+            self.context = self.context.split_over_ranks()
         self._cached_names: set[str] = set()
-        self.files = map_leaves(_file_list(files), self._unmark)
+        self.files = map_leaves(file_list(files), self._unmark)
         self.get_sub_epoch_dataset = get_sub_epoch_dataset
-        if self.ordering.seq_ordering not in ("default", "random") or self.ordering.repeat_epoch > 1:
-            raise ConfigError(
-                f'{self}: the order of the files is "default" or "random", without repeat_epoch, but seq_ordering is '
-                f"{self.ordering.seq_ordering!r}. Sequences are ordered in get_sub_epoch_dataset."
-            )
-        if len(self.files) < self.ordering.partition_epoch:
-            raise ConfigError(
-                f"{self}: partition_epoch is {self.ordering.partition_epoch}, but there are {len(self.files)} files."
-            )
+        self._epochs_ahead = 1 if preload_next_n_sub_epochs is None else preload_next_n_sub_epochs
+        self._check_options()
+        self._specs: dict[int, Any] = {}
+        self._share, self._prefetch = (self.resources.enter_context(ExitStack()) for _ in range(2))
         try:
-            self._sizes = [sum(map(os.path.getsize, _paths_in(entry))) for entry in self.files]
+            self._sizes = [sum(map(os.path.getsize, paths_in(entry))) for entry in self.files]
         except OSError as error:
             # A mistake in get_sub_epoch_dataset comes first: it will still be there once the files are.
             with suppress(DataError, OSError):
-                self._open(self.files[:1]).close()
+                self._sample  # noqa: B018
             raise DataError(f"{self}: cannot read {error.filename}: {error.strerror}.") from None
-        self._share = self.resources.enter_context(ExitStack())
+        self.is_planned = self._sample.is_planned
 
     def files_for(self, epoch: int) -> list[Any]:
-        order = list(range(len(self.files)))
-        if self.ordering.seq_ordering == "random":
+        order, part = list(range(len(self.files))), self.context.part
+        if self.seq_ordering == "random":
             self.ordering.generator(epoch).shuffle(order)
-        bins = balanced_bins([self._sizes[index] for index in order], self.ordering.partition_epoch)
-        return [self.files[order[place]] for place in bins[(epoch - 1) % len(bins)]]
+        bins = balanced_bins([self._sizes[index] for index in order], part.count * self.partition_epoch)
+        own = bins[part.index * self.partition_epoch + (epoch - 1) % self.partition_epoch]
+        return [self.files[order[place]] for place in own]
 
-    def select(self, epoch: int) -> Selection:
+    def select(self, epoch: int) -> Epoch:
+        self._share.close()  # first, so that the cache may evict the last share to make room for this one
+        if epoch not in self._specs or epoch != min(self._specs) + 1:
+            self._prefetch.close()  # it is not about this epoch
+        wanted = range(epoch, epoch + 1 + self._epochs_ahead)
+        self._specs = {number: self._specs.get(number) or self._spec_for(number) for number in wanted}
+        share = self._share.enter_context(open_native(self._specs[epoch], self.context.undivided(), name=self.name))
+        selected = share.select(self.ordering.full_epoch(epoch))
+        # Held here too, since a worker inside may not have taken this epoch's files yet.
+        sources = [source for spec in self._specs.values() for source in self._cached_in(spec)]
+        if sources and self.context.makes_copies:
+            with self._prefetch.pop_all():
+                self._prefetch.enter_context(self.context.file_cache.prefetch(sources))
+        return replace(selected, corpus_order=None)
+
+    def describe(self) -> Iterator[tuple[str, Specs]]:
+        described = list(self._sample.describe())
+        stored = {name for name, specs in described if any(spec.is_stored for spec in specs.values())}
+        yield from described
+        self._require_alike(stored)
+
+    @cached_property
+    def specs(self) -> Specs:
+        return self._sample.specs
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        return self._sample.labels
+
+    @cached_property
+    def _sample(self) -> NativeDataset:
+        """The first entry alone, read where it lies."""
+        context = replace(self.context.undivided(), makes_copies=False)
+        return self.resources.enter_context(open_native(self._checked_spec(self.files[:1]), context, name=self.name))
+
+    def _require_alike(self, hdf_files: set[str]) -> None:
+        """A damaged HDF file should not wait for its epoch, nor be copied for this."""
+        for first, *others in zip(*(paths_in(entry) for entry in self.files), strict=False):
+            if first in hdf_files:
+                with closing(HdfFile(first)) as model:
+                    for path in others:
+                        with closing(HdfFile(path)) as file:
+                            file.require_like(model)
+
+    def _check_options(self) -> None:
+        is_filtered = self.seq_tags_filter is not None or self.unique_seq_tags
+        if self.seq_ordering not in ("default", "random") or self.repeat_epoch > 1 or is_filtered:
+            raise ConfigError(
+                f'{self}: the order of the files is "default" or "random", without repeat_epoch or filters, but '
+                f"seq_ordering is {self.seq_ordering!r}. Sequences are ordered in get_sub_epoch_dataset."
+            )
+        if len(self.files) < self.partition_epoch * (shards := self.context.part.count):
+            among = f" for each of {shards} ranks or workers" if shards > 1 else ""
+            raise ConfigError(
+                f"{self}: partition_epoch is {self.partition_epoch}{among}, but there are {len(self.files)} files."
+            )
+
+    def _spec_for(self, epoch: int) -> Any:
         files = self.files_for(epoch)
         logger.log(DETAIL, "Epoch %d of %s reads %s", epoch, self, files)
-        self._share.close()  # first, so that the cache may evict the last share to make room for this one
-        return self._share.enter_context(self._open(files)).select(self.ordering.full_epoch(epoch))
+        with OwnRandomState(self.random_seed_offset, epoch):
+            return self._checked_spec(files)
 
-    def describe(self) -> Iterator[tuple[str, Mapping[str, StreamSpec]]]:
-        with self._open(self.files[:1]) as sample:
-            yield from sample.describe()
-            entries_are_hdf = isinstance(sample, HDFDataset) and sample.files == list(_paths_in(self.files[0]))
-        # Looked at where they lie: a damaged file should not wait for its epoch, nor be copied for this.
-        for entry in self.files[1:] if entries_are_hdf else ():
-            for path in _paths_in(entry):
-                with closing(HdfFile(path)) as file:
-                    if file.num_seqs:
-                        yield file.name, file.specs
-
-    def _open(self, files: list[Any]) -> Dataset:
+    def _checked_spec(self, files: list[Any]) -> Any:
         spec = self.get_sub_epoch_dataset(files)
-        if not isinstance(spec, dict) or "seq_ordering" not in spec or spec.get("partition_epoch") not in (None, 1):
+        options = list(_options_in(spec)) if isinstance(spec, dict) else []
+        is_partitioned = any(key == "partition_epoch" and value not in (None, 1) for key, value in options)
+        if is_partitioned or _ORDERING_OPTIONS.isdisjoint(key for key, _ in options):
             raise ConfigError(
                 f"{self}: get_sub_epoch_dataset must return a dataset dict with seq_ordering and without "
                 f"partition_epoch, but returned {spec!r:.200}."
             )
-        defaults = {"name": self.name, "random_seed_offset": self.ordering.random_seed_offset}
-        return init_dataset(map_leaves(spec, self._mark), default_kwargs=defaults, file_cache=self.file_cache)
+        return map_leaves(spec, self._mark)
+
+    def _cached_in(self, spec: Any) -> Iterator[str]:
+        for _, value in [(None, spec), *_options_in(spec)]:
+            if isinstance(value, Mapping) and value.get("use_cache_manager"):
+                yield from (leaf for _, leaf in _options_in(value) if isinstance(leaf, str) and leaf in self._names)
+            elif isinstance(value, CachedFile):
+                yield source_of(value)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(paths_in(self.files))
 
     def _unmark(self, path: Any) -> Any:
         if not isinstance(path, CachedFile):
             return path
-        self._cached_names.add(name := os.fspath(path.filename))
+        self._cached_names.add(name := source_of(path))
         return name
 
     def _mark(self, value: Any) -> Any:
         return CachedFile(value) if isinstance(value, str) and value in self._cached_names else value
 
 
-def balanced_bins(sizes: Sequence[int], count: int) -> list[list[int]]:
-    """The indices of `sizes`, cut into `count` runs of about equal total, none of them empty."""
-    bins: list[list[int]] = [[]]
-    unseen, filled = sum(sizes), 0
-    target = unseen / count
-    for index, size in enumerate(sizes):
-        unseen -= size
-        bins_to_come = count - len(bins)
-        is_needed_later = len(sizes) - index <= bins_to_come
-        if not is_needed_later and (not bins_to_come or filled + size <= target):
-            bins[-1].append(index)
-            filled += size
-            continue
-        if not is_needed_later and (not bins[-1] or abs(filled + size - target) <= abs(filled - target)):
-            bins[-1].append(index)
-            bins.append([])
-            filled = 0
-        else:
-            bins.append([index])
-            filled = size
-        target = unseen / bins_to_come
-    return bins
-
-
-def _file_list(files: Any) -> list[Any]:
-    if isinstance(files, CachedFile):  # a list file is read only once
-        files = files.filename
-    if callable(files):
-        files = files()
-    elif isinstance(files, str | os.PathLike):
-        files = _read_file_list(os.fspath(files))
-    if not isinstance(files, list | tuple):
-        raise ConfigError(f"`files` must be a list, a function that returns one, or a list file, not {files!r:.200}.")
-    return list(files)
-
-
-def _read_file_list(path: str) -> Any:
-    match os.path.splitext(path)[1].lower():
-        case ".txt":
-            return [line for line in read_lines(path) if not line.startswith("#")]
-        case ".py":
-            return parse_literal(read_text(path), path)
-        case ".json":
-            try:
-                return json.loads(read_text(path))
-            except json.JSONDecodeError as error:
-                raise DataError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    raise ConfigError(f"{path}: a list of files must end in .txt, .json or .py. For a single file, write [path].")
-
-
-def _paths_in(entry: Any) -> Iterator[str]:
-    if isinstance(entry, dict | list | tuple):
-        for item in entry.values() if isinstance(entry, dict) else entry:
-            yield from _paths_in(item)
-    else:
-        yield os.fspath(entry)
+def _options_in(spec: Any) -> Iterator[tuple[Any, Any]]:
+    """Every value at any depth, with its key or index."""
+    if isinstance(spec, Mapping | list | tuple):
+        for key, value in spec.items() if isinstance(spec, Mapping) else enumerate(spec):
+            yield key, value
+            yield from _options_in(value)

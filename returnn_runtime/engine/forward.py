@@ -1,6 +1,5 @@
 """The forward loop: each sequence's outputs go to the config's callback."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +9,7 @@ import torch
 
 from returnn_runtime.batching.extern_data import ExternData, read_templates
 from returnn_runtime.config import call_user, require
-from returnn_runtime.datasets import Dataset
-from returnn_runtime.engine.inputs import Input, open_dataset
+from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.model import LoadedModel, Origin, load_model, named_origin, select_device
 from returnn_runtime.engine.options import ForwardOptions, ModelOptions
 from returnn_runtime.errors import ConfigError
@@ -25,54 +23,53 @@ from returnn_runtime.training.checkpoints import Checkpoints
 def forward(options: ForwardOptions) -> None:
     device = select_device(options.model.device)
     extern_data = ExternData(options.data.extern_data, device, for_inference=True)
-    with open_forward_data(options) as dataset:
-        if options.sort_dataset and dataset.can_sort:
-            # Longest first: little padding, and a batch too large for memory shows at once.
-            dataset.ordering = dataclasses.replace(dataset.ordering, seq_ordering="sorted_reverse")
-        source = Input(dataset, options.data.limits(train=False), extern_data)
+    with Inputs(options.data, extern_data, options.model.random_seed, options.data.loading.workers()) as inputs:
+        source = inputs.open(forward_data(options))
         origin = forward_origin(options.model)
         model = load_model(options.model, origin, device)
         if origin is None and list(model.module.parameters()):
             logger.warning('The model runs with its initial parameters. config["load"] names a checkpoint.')
-        run_forward(options, model, source)
+        run_forward(options, model, source, extern_data)
 
 
 @torch.no_grad()
-def run_forward(options: ForwardOptions, model: LoadedModel, source: Input) -> None:
+def run_forward(options: ForwardOptions, model: LoadedModel, source: Input, extern_data: ExternData) -> None:
     expected = None if options.model_outputs is None else read_templates(options.model_outputs, "model_outputs")
     callback = options.forward_callback() if callable(options.forward_callback) else options.forward_callback
     is_callback = all(hasattr(callback, method) for method in ("init", "process_seq", "finish"))
     require(is_callback, "forward_callback", "a ForwardCallbackIface, its class, or a function that returns one")
-    started, batches = time.monotonic(), source.batches(model.epoch)
+    started, count = time.monotonic(), 0
     model.module.eval()
     callback.init(model=model.module)
-    for batch in batches:
+    for batch in source.epoch(model.epoch):
         if expected:
             expected.reset_content()
         step = max(model.steps_done - 1, 0)
         context = RunCtx(stage="forward_step", epoch=model.epoch, step=step, expected_outputs=expected)
         with context.active():
-            call_user(options.forward_step, model=model.module, extern_data=source.extern_data.fill(batch))
+            call_user(options.forward_step, model=model.module, extern_data=extern_data.fill(batch))
             context.check_outputs_complete()
             pieces = {name: _per_sequence(output, len(batch)) for name, output in context.outputs.data.items()}
-            for tag in batch.tags():
+            for tag in batch.tags.tolist():
                 outputs = TensorDict()
                 outputs.data = {name: next(piece) for name, piece in pieces.items()}
                 callback.process_seq(seq_tag=tag, outputs=outputs)
-        logger.debug("Forward: %.0f%%", 100 * batch.progress)
+        count += len(batch)
+        logger.debug("Forward: %d sequences%s", count, "" if batch.progress is None else f" ({batch.progress:.0%})")
     callback.finish()
-    logger.info("Forward is complete: %d sequences in %.1f s", sum(map(len, batches)), time.monotonic() - started)
+    logger.info("Forward is complete: %d sequences in %.1f s", count, time.monotonic() - started)
 
 
-def open_forward_data(options: ForwardOptions) -> Dataset:
-    name = options.forward_data
+def forward_data(options: ForwardOptions) -> Wanted:
+    # Longest first: little padding, and a batch too large for memory shows at once.
+    name, longest_first = options.forward_data, options.sort_dataset
     if not isinstance(name, str):
-        return open_dataset("forward_data", name, options.data, is_top_level=False)
+        return Wanted("forward_data", name, is_top_level=False, longest_first=longest_first)
     spec = getattr(options.data, name) if name in ("train", "dev", "eval") else None
     require(
         spec, "forward_data", f'a dataset, or "train", "dev" or "eval" if that is set; there is no dataset {name!r}'
     )
-    return open_dataset(name, spec, options.data, is_top_level=True)
+    return Wanted(name, spec, is_top_level=True, longest_first=longest_first)
 
 
 def forward_origin(options: ModelOptions) -> Origin | None:

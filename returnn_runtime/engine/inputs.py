@@ -1,50 +1,79 @@
 """A task's datasets: opened with the config's defaults, checked, and cut into batches."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
 
-from returnn_runtime.batching import Batch, BatchLimits, plan_batches
+from returnn_runtime.batching import BatchLimits, Loader, Padded, Workers
 from returnn_runtime.batching.extern_data import ExternData
-from returnn_runtime.datasets import Dataset, init_dataset
+from returnn_runtime.datasets import Context
+from returnn_runtime.datasets.factory import open_longest_first, open_native, resolve
+from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.engine.options import DataOptions
-from returnn_runtime.errors import DataError
 from returnn_runtime.log import logger
+from returnn_runtime.workers import OwnRandomState
+
+_LIMITS_BY_KEY = ("batch_size", "min_seq_length", "max_seq_length")
 
 
-def open_dataset(name: str, spec: Any, options: DataOptions, *, is_top_level: bool) -> Dataset:
-    """`is_top_level` is for `train`, `dev` and `eval` themselves, which have default orderings of their own."""
-    defaults: dict[str, Any] = {"name": name, "random_seed_offset": options.random_seed_offset}
-    if is_top_level and name != "train":
-        defaults["seq_ordering"] = "sorted"
-    elif is_top_level and isinstance(spec, dict) and options.batching:
-        defaults["seq_ordering"] = options.batching
-    return init_dataset(spec, default_kwargs=defaults)
+class Input(Protocol):
+    def epoch(self, number: int) -> Iterator[Padded]: ...
 
 
 @dataclass(frozen=True)
-class Input:
-    """A dataset that was found to fit `extern_data`."""
+class Wanted:
+    """A dataset of the config. `is_top_level` is for `train`, `dev` and `eval`, which have default orderings."""
 
-    dataset: Dataset
-    limits: BatchLimits
-    extern_data: ExternData
+    name: str
+    spec: Any
+    is_top_level: bool
+    is_for_training: bool = False
+    longest_first: bool = False
 
-    def __post_init__(self) -> None:
-        self.extern_data.check(self.dataset)
-        keys = self.dataset.get_data_keys()
-        for option, limit in vars(self.limits).items():
+
+class Inputs(ExitStack):
+    """Opens datasets that fit `extern_data`. They share one set of workers, and are closed with this."""
+
+    def __init__(self, options: DataOptions, extern_data: ExternData, seed: int, workers: Workers) -> None:
+        super().__init__()
+        self._options, self.extern_data, self._seed = options, extern_data, seed
+        self._workers = self.enter_context(workers)
+
+    def open(self, wanted: Wanted, *, any_size: Collection[str] = ()) -> Loader:
+        """Keys in `any_size` may differ in size from `extern_data`."""
+        options, limits = self._options, self._options.limits(train=wanted.is_for_training)
+        with OwnRandomState("open"):
+            spec = resolve(wanted.spec, f"dataset {wanted.name!r}")
+        opener = open_longest_first if wanted.longest_first else open_native
+        loader = Loader(
+            spec,
+            limits,
+            keys=list(self.extern_data.templates),
+            workers=self._workers,
+            context=replace(Context.of_process(), seed_offset=options.dataset_random_seed_offset).with_environment(),
+            lanes=options.loading.lanes,
+            seed=self._seed,
+            prepare=self.extern_data.stage,
+            opener=partial(opener, **self._defaults(wanted)),
+            check=partial(self.check, limits=limits, any_size=any_size),
+        )
+        return self.enter_context(loader)
+
+    def _defaults(self, wanted: Wanted) -> dict[str, Any]:
+        defaults = {"name": wanted.name}
+        if wanted.is_top_level and wanted.name != "train":
+            defaults["seq_ordering"] = "sorted"
+        elif wanted.is_top_level and isinstance(wanted.spec, dict) and self._options.batching:
+            defaults["seq_ordering"] = self._options.batching
+        return defaults
+
+    def check(self, dataset: NativeDataset, limits: BatchLimits, any_size: Collection[str]) -> None:
+        self.extern_data.check(dataset, any_size=any_size)
+        keys = dataset.get_data_keys()
+        limits.chunks([key for key in keys if dataset.specs[key].shape])
+        for option in _LIMITS_BY_KEY:
+            limit = getattr(limits, option)
             for key in sorted(limit.keys() - keys) if isinstance(limit, dict) else ():
-                logger.warning(
-                    'config["%s"]["%s"] limits nothing in %s, which has %s.', option, key, self.dataset, keys
-                )
-
-    def batches(self, epoch: int) -> list[Batch]:
-        selection = self.dataset.select(epoch)
-        batches = plan_batches(selection, self.limits)
-        total, kept = len(selection.order), sum(map(len, batches))
-        if not kept:
-            cause = f"all {total} are outside min_seq_length and max_seq_length" if total else "its share is empty"
-            raise DataError(f"Epoch {epoch} of {self.dataset} has no sequences: {cause}.")
-        if kept < total:
-            logger.info("The length limits leave out %d of the %d sequences of %s.", total - kept, total, self.dataset)
-        return batches
+                logger.warning('config["%s"]["%s"] limits nothing in %s, which has %s.', option, key, dataset, keys)

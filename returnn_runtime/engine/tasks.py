@@ -16,14 +16,7 @@ from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger
 
 _TASKS = ("train", "forward", "initialize_model", "cleanup_old_models", "nop")
-_READ_ELSEWHERE = {
-    "backend",
-    "cache_size",
-    "decouple_constraints",
-    "file_cache_opts",
-    "target",
-    "torch_dataloader_opts",
-}
+_READ_ELSEWHERE = {"backend", "cache_size", "decouple_constraints", "file_cache_opts", "target"}
 
 
 @dataclass(frozen=True, kw_only=True)

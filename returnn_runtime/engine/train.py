@@ -4,14 +4,13 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 
 import torch
 
-from returnn_runtime.batching import Batch
+from returnn_runtime.batching import Padded
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user
-from returnn_runtime.engine.inputs import Input, open_dataset
+from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.model import load_model, select_device
 from returnn_runtime.engine.options import Function, TrainOptions
 from returnn_runtime.engine.provenance import machine_facts, runtime_version
@@ -35,12 +34,16 @@ def train(options: TrainOptions, on_saved: Callable[[int], object] = lambda epoc
     """Train up to `num_epochs`. `on_saved` is told each epoch from which a new process could continue."""
     data = options.data
     extern_data = ExternData(data.extern_data, select_device(options.model.device))
-    with ExitStack() as datasets:
-        inputs = {}
-        for name, spec in options.datasets.items():
-            dataset = open_dataset(name, spec, data, is_top_level=name not in options.eval_datasets)
-            inputs[name] = Input(datasets.enter_context(dataset), data.limits(train=name == "train"), extern_data)
-        Training(options, inputs, extern_data).run(on_saved)
+    with Inputs(data, extern_data, options.model.random_seed, data.loading.workers()) as inputs:
+        loaders = {wanted.name: inputs.open(wanted) for wanted in training_data(options)}
+        Training(options, loaders, extern_data).run(on_saved)
+
+
+def training_data(options: TrainOptions) -> list[Wanted]:
+    return [
+        Wanted(name, spec, is_top_level=name not in options.eval_datasets, is_for_training=name == "train")
+        for name, spec in options.datasets.items()
+    ]
 
 
 class Training:
@@ -88,7 +91,7 @@ class Training:
         self.model.train()
         self._call_hook(self.options.epoch_start, epoch, "train")
         scores = Scores(with_exp=self.options.calculate_exp_loss)
-        for batch in self.inputs["train"].batches(epoch):
+        for batch in self.inputs["train"].epoch(epoch):
             self._train_step(batch, Position(epoch, self.step, batch.progress), scores)
             self.step += 1
             self.updater.move_to(Position(epoch, self.step, batch.progress))
@@ -98,7 +101,7 @@ class Training:
         logger.info("Epoch %d train: %s (%d steps in %.1f s)", epoch, format_scores(scores.means()), steps, seconds)
         self._call_hook(self.options.epoch_end, epoch, "train")
 
-    def _train_step(self, batch: Batch, position: Position, scores: Scores) -> None:
+    def _train_step(self, batch: Padded, position: Position, scores: Scores) -> None:
         context = self._call_step(batch, position.epoch)
         values = scores.add_losses(context.losses)
         self._check_finite(values, batch, position)
@@ -108,8 +111,8 @@ class Training:
             for name, norm in norms.items():
                 scores.add(name, norm, 1)
         if logger.isEnabledFor(logging.DEBUG):
-            progress = f"{batch.progress:.0%}"
-            logger.debug("Epoch %d, step %d (%s): %s", position.epoch, position.step, progress, format_scores(values))
+            progress = "" if batch.progress is None else f" ({batch.progress:.0%})"
+            logger.debug("Epoch %d, step %d%s: %s", position.epoch, position.step, progress, format_scores(values))
 
     def _save(self, checkpoints: Checkpoints, epoch: int) -> None:
         ensure_finite(self.model, self.updater.optimizer)
@@ -140,7 +143,7 @@ class Training:
         self._call_hook(self.options.epoch_start, epoch, name)
         scores = Scores(with_exp=self.options.calculate_exp_loss)
         with torch.no_grad():
-            for batch in self.inputs[name].batches(epoch):
+            for batch in self.inputs[name].epoch(epoch):
                 scores.add_losses(self._call_step(batch, epoch, train_flag=False).losses)
         if not scores.means():
             raise ConfigError(f"train_step marked no loss on the dataset {name!r}, so there is nothing to evaluate.")
@@ -148,7 +151,7 @@ class Training:
         logger.info("Epoch %d %s: %s", epoch, name, format_scores(scores.means()))
         self._call_hook(self.options.epoch_end, epoch, name)
 
-    def _call_step(self, batch: Batch, epoch: int, *, train_flag: bool = True) -> RunCtx:
+    def _call_step(self, batch: Padded, epoch: int, *, train_flag: bool = True) -> RunCtx:
         context = RunCtx(stage="train_step", train_flag=train_flag, step=self.step, epoch=epoch)
         with context.active():
             call_user(self.options.train_step, model=self.model, extern_data=self.extern_data.fill(batch))
@@ -158,9 +161,9 @@ class Training:
         if hook:
             call_user(hook, epoch=epoch, step=self.step, model=self.model, dataset_name=dataset_name)
 
-    def _check_finite(self, values: Mapping[str, float], batch: Batch, position: Position) -> None:
+    def _check_finite(self, values: Mapping[str, float], batch: Padded, position: Position) -> None:
         if self.options.stop_on_nonfinite_train_score and not all(map(math.isfinite, values.values())):
             raise TrainingError(
                 f"Epoch {position.epoch}, step {position.step} gave inf or nan: {format_scores(values)}. "
-                f"This state is not saved. The sequences of the batch: {', '.join(batch.tags())}"
+                f"This state is not saved. The sequences of the batch: {', '.join(batch.tags)}"
             )

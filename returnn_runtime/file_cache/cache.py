@@ -76,6 +76,10 @@ class FileCache:
         """What this object has done in this process since the last call."""
         return self._state.tally.take()
 
+    def add_usage(self, usage: CacheUsage) -> None:
+        """Count what a worker has done."""
+        self._state.tally.add(usage)
+
     # The rest of the public methods are RETURNN's.
 
     @property

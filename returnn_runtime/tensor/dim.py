@@ -33,6 +33,9 @@ class DimKind:
 class Dim:
     """An axis with an identity: two dimensions of one size are still different, and a copy is the dimension itself."""
 
+    vocab: Any = None
+    """The `Vocabulary` whose labels this dimension counts."""
+
     class Types:
         Unspecified = None
         Batch = DimKind("batch")
@@ -47,6 +50,7 @@ class Dim:
         description: str | None = None,
         kind: DimKind | None = None,
         dyn_size_ext: Tensor | None = None,
+        vocab: Any = None,
     ) -> None:
         """`dimension` is a size, a tensor of sizes, or None for sizes that each batch fills in."""
         self.dimension: int | None = None
@@ -58,6 +62,8 @@ class Dim:
             dyn_size_ext = dimension
         self.name = name or description or (None if dyn_size_ext is None else dyn_size_ext.name)
         self.kind = kind
+        if vocab is not None:
+            self.vocab = vocab
         self._sizes = None if dyn_size_ext is None else dyn_size_ext.copy()
         self._formula: tuple[Dim | int, str, Dim | int] | None = None
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from importlib import import_module
 from types import EllipsisType
 from typing import Any
 
@@ -36,13 +38,22 @@ class Tensor:
         dim_tags: Sequence[Dim] | None = None,
         time_dim_axis: int | EllipsisType | None = ...,
         batch_dim_axis: int = 0,
+        vocab: Any = None,
     ) -> None:
         self.name = name
         self.version = version or (1 if dims is None else 2)
+        if isinstance(vocab, dict):
+            vocab = import_module("returnn_runtime.vocabulary").Vocabulary.create_vocab(**vocab)
+        if vocab is not None and sparse_dim is None and dim in (..., None):
+            sparse, dim = True, vocab.num_labels
         if sparse and sparse_dim is None:
             if dim is ...:
                 raise ValueError(f"Tensor {name!r} is sparse, so it needs `dim`, the number of classes.")
             sparse_dim = Dim(dim, name=f"{name}:classes", kind=Dim.Types.Feature)
+        if vocab is not None:
+            if sparse_dim is None or sparse_dim.dimension != vocab.num_labels:
+                raise ValueError(f"Tensor {name!r} must be sparse, with the {vocab.num_labels} classes of its `vocab`.")
+            sparse_dim.vocab = vocab
         self.sparse_dim = sparse_dim
         if dtype is None and self.version > 1:
             raise ValueError(f"Tensor {name!r} has `dims`, so it needs `dtype` too.")
@@ -111,6 +122,15 @@ class Tensor:
         return None if dim is None else dim.dimension
 
     @property
+    def vocab(self) -> Any:
+        return self.sparse_dim and self.sparse_dim.vocab
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, without the batch dimension."""
+        return len(self.shape)
+
+    @property
     def batch_ndim(self) -> int:
         return len(self.dims)
 
@@ -164,6 +184,12 @@ class Tensor:
         template._raw, template.dtype = None, dtype or self.dtype
         return template
 
+    def holding(self, raw: Any) -> Tensor:
+        """A copy on `raw`, in its dtype. For the runtime's own use, where `raw` is known to fit."""
+        twin = self.copy()
+        twin._raw, twin.dtype = raw, self.dtype if raw is None else dtype_name(raw)
+        return twin
+
     def copy_template_new_dim_tags(self, dims: Sequence[Dim]) -> Tensor:
         """A template with other dimensions. The feature dimension is kept if it is among them."""
         template = self.copy_template()
@@ -212,6 +238,9 @@ class Tensor:
 
 def dtype_name(raw: Any) -> str:
     """The name of the dtype of a NumPy array or torch tensor, such as "float32" or "string"."""
-    if getattr(raw.dtype, "kind", "") in ("U", "O"):
-        return "string"
-    return str(raw.dtype).removeprefix("torch.")
+    return "string" if getattr(raw.dtype, "kind", "") in ("U", "O") else _name_of(raw.dtype)
+
+
+@functools.cache  # NumPy takes microseconds to print a dtype
+def _name_of(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -17,11 +17,12 @@ class Position:
 
     epoch: int
     step: int
-    progress: float = 0.0
+    progress: float | None = 0.0
 
     def keywords(self) -> dict[str, Any]:
         """As the config's functions receive it."""
-        return {"epoch": self.epoch, "global_train_step": self.step, "epoch_continuous": self.epoch - 1 + self.progress}
+        continuous = None if self.progress is None else self.epoch - 1 + self.progress
+        return {"epoch": self.epoch, "global_train_step": self.step, "epoch_continuous": continuous}
 
 
 @dataclass(frozen=True, kw_only=True)

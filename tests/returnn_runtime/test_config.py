@@ -73,7 +73,7 @@ def test_options_are_converted_only_without_loss():
     [
         {"torch_amp": "bfloat16"},
         {"torch_distributed": {}},
-        {"chunking": "50:25"},
+        {"window": 3},
         {"backend": "tensorflow"},
         {"grad_clip": 1},
     ],

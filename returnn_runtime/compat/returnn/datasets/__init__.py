@@ -1,5 +1,5 @@
 """RETURNN's `returnn.datasets`."""
 
-from returnn_runtime.datasets import Dataset, init_dataset
+from returnn_runtime.datasets import Dataset, DatasetSeq, init_dataset
 
-__all__ = ["Dataset", "init_dataset"]
+__all__ = ["Dataset", "DatasetSeq", "init_dataset"]

@@ -1,5 +1,7 @@
 """RETURNN's `returnn.datasets.basic`."""
 
-from returnn_runtime.datasets import Dataset, init_dataset
+from returnn_runtime.datasets import Dataset, DatasetSeq, get_dataset_class, init_dataset
+from returnn_runtime.datasets.specs import convert_data_dims
+from returnn_runtime.vocabulary import Vocabulary
 
-__all__ = ["Dataset", "init_dataset"]
+__all__ = ["Dataset", "DatasetSeq", "Vocabulary", "convert_data_dims", "get_dataset_class", "init_dataset"]

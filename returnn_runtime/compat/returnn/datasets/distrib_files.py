@@ -1,5 +1,5 @@
 """RETURNN's `returnn.datasets.distrib_files`."""
 
-from returnn_runtime.datasets import DistributeFilesDataset
+from returnn_runtime.datasets.distribute_files import DistributeFilesDataset
 
 __all__ = ["DistributeFilesDataset"]

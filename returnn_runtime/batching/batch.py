@@ -1,0 +1,71 @@
+"""A batch, before and after it is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from returnn_runtime.datasets import Seq, Sequences
+from returnn_runtime.datasets.epochs import Window
+from returnn_runtime.datasets.ordering import Indices
+from returnn_runtime.datasets.views import Loaded
+from returnn_runtime.errors import DataError
+
+
+@dataclass(frozen=True)
+class Padded:
+    """A batch in memory. `lengths` lacks the keys of single values."""
+
+    data: dict[str, Any]
+    lengths: dict[str, Indices]
+    tags: NDArray[np.str_]
+    progress: float | None
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    def subset(self, rows: Indices) -> "Padded":
+        """Some of the sequences, padded no further than they need."""
+        lengths = {key: own[rows] for key, own in self.lengths.items()}
+        data = {
+            key: array[rows, : lengths[key].max()] if key in lengths else array[rows]
+            for key, array in self.data.items()
+        }
+        return Padded(data, lengths, self.tags[rows], self.progress)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some sequences, or chunks of them. `progress` is the share of the epoch that is done with them, if known."""
+
+    sequences: Sequences
+    indices: Indices
+    progress: float | None
+    windows: Mapping[str, Window] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, seqs: Sequence[Seq]) -> Self:
+        shares = [seq.progress for seq in seqs if seq.progress is not None]
+        return cls(Loaded(seqs), np.arange(len(seqs)), float(np.float32(max(shares))) if shares else None)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def data(self, key: str) -> NDArray[Any]:
+        if key not in self.sequences.specs:
+            raise DataError(f"Sequence {self.tags()[0]!r} has no key {key!r}. It has {list(self.sequences.specs)}.")
+        return self.sequences.gather(key, self.indices, self.windows.get(key))
+
+    def lengths(self, key: str) -> Indices:
+        return self.windows[key][1] if key in self.windows else self.sequences.lengths[key][self.indices]
+
+    def tags(self) -> list[str]:
+        return list(self.sequences.tag_array(self.indices).tolist())
+
+    def read(self, keys: Iterable[str] | None = None) -> Padded:
+        """The arrays of `keys`, by default of all."""
+        data = {key: self.data(key) for key in (self.sequences.specs if keys is None else keys)}
+        lengths = {key: self.lengths(key) for key in data if key in self.sequences.lengths}
+        return Padded(data, lengths, self.sequences.tag_array(self.indices), self.progress)

@@ -1,0 +1,7 @@
+"""RETURNN's `returnn.datasets.generating`."""
+
+from returnn_runtime.datasets.generating import GeneratingDataset, Task12AXDataset
+from returnn_runtime.datasets.static import StaticDataset
+from returnn_runtime.vocabulary import Vocabulary
+
+__all__ = ["GeneratingDataset", "StaticDataset", "Task12AXDataset", "Vocabulary"]

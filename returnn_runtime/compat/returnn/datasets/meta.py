@@ -1,0 +1,9 @@
+"""RETURNN's `returnn.datasets.meta`."""
+
+from returnn_runtime.datasets.combined import CombinedDataset
+from returnn_runtime.datasets.concat import ConcatSeqsDataset
+from returnn_runtime.datasets.epoch_filter import EpochWiseFilter
+from returnn_runtime.datasets.meta import MetaDataset
+from returnn_runtime.datasets.variable import VariableDataset
+
+__all__ = ["CombinedDataset", "ConcatSeqsDataset", "EpochWiseFilter", "MetaDataset", "VariableDataset"]

@@ -1,0 +1,69 @@
+"""Code and settings on their way to a worker. What the config defines goes by value, with only what it uses."""
+
+import io
+import pickle
+import sys
+from collections import UserDict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from returnn_runtime.config import Config, get_global_config
+from returnn_runtime.config.source import MODULE_NAME
+from returnn_runtime.errors import ConfigError
+
+
+def ship(value: Any) -> bytes:
+    with ExitStack() as registration, io.BytesIO() as file:
+        if module := sys.modules.get(MODULE_NAME):
+            cloudpickle.register_pickle_by_value(module)
+            registration.callback(cloudpickle.unregister_pickle_by_value, module)
+        _Pickler(file).dump(value)
+        return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # A function that names `config` would otherwise take the model with it, and so torch.
+        if isinstance(value, Config) and value is get_global_config(raise_exception=False):
+            return get_global_config, ()
+        return super().reducer_override(value)
+
+
+@dataclass(frozen=True)
+class _Sealed:
+    """A setting that is not unpickled until somebody asks for it."""
+
+    pickled: bytes | None
+    obstacle: str = ""
+
+
+class _Settings(UserDict[str, Any]):
+    def __getitem__(self, key: str) -> Any:
+        if isinstance(value := self.data[key], _Sealed):
+            if value.pickled is None:
+                raise ConfigError(
+                    f'config["{key}"] cannot reach a data worker: {value.obstacle}. Set data_workers = 0.'
+                )
+            value = self.data[key] = pickle.loads(value.pickled)
+        return value
+
+
+def seal(config: Config) -> dict[str, _Sealed]:
+    settings = getattr(config.typed_dict, "data", config.typed_dict)
+    return {key: _sealed(value) for key, value in settings.items() if key == "__file__" or not key.startswith("__")}
+
+
+def config_from(sealed: dict[str, _Sealed]) -> Config:
+    config = Config()
+    config.typed_dict = _Settings(sealed)  # type: ignore[assignment]
+    return config
+
+
+def _sealed(value: Any) -> _Sealed:
+    try:
+        return value if isinstance(value, _Sealed) else _Sealed(ship(value))
+    except Exception as error:
+        return _Sealed(None, str(error))
