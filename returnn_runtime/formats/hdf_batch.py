@@ -1,6 +1,5 @@
 """Taking apart what is given to `SimpleHDFWriter.insert_batch`."""
 
-import operator
 from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
@@ -56,9 +55,12 @@ def join_extra(value: Any, count: int) -> Joined:
 
 def _lengths(given: Any, shape: tuple[int, ...], axis: int) -> list[int]:
     try:
-        lengths = list(map(operator.index, given.tolist() if hasattr(given, "tolist") else given))
-    except TypeError:
-        raise ValueError(f"the lengths {given!r} are not a list of integers") from None
+        values = list(given.tolist() if hasattr(given, "tolist") else given)
+        lengths = list(map(int, values))
+    except (TypeError, ValueError, OverflowError):
+        lengths = None
+    if lengths is None or lengths != values:
+        raise ValueError(f"the lengths {given!r} are not a list of integers")
     if len(lengths) != shape[0] or min(lengths) < 0 or max(lengths) > shape[axis + 1]:
         raise ValueError(f"the lengths {lengths} do not fit inputs of shape {shape}")
     return lengths

@@ -5,6 +5,7 @@ There is no memory map: its pages count towards a job's memory, and a file that 
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -61,7 +62,10 @@ class OpenFile:
             if self._file.closed:
                 raise ValueError(f"{self.name} is already closed.") from None
             self.check_size()
-            message = f"{self.name} is damaged or is not one of RETURNN's HDF files: {error}. Write it again."
+            if stated := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
+                message = f"{self.name} is truncated: it has {self.size} of {stated[1]} bytes. Copy or write it again."
+            else:
+                message = f"{self.name} is damaged or is not one of RETURNN's HDF files: {error}. Write it again."
             raise DataError(message) from None
 
     def close(self) -> None:

@@ -121,6 +121,8 @@ class Column:
     def fitted(self, rows: NDArray[Any]) -> NDArray[Any]:
         """`rows` as they are to be stored. Floats may be rounded, but integers stay what they are."""
         dtype, row_shape = self.rows.dtype, self.rows.row_shape
+        if rows.ndim == 1 and row_shape == (1,):  # inputs without a `dim` have lost such an axis
+            rows = rows[:, None]
         if rows.shape[1:] != row_shape:
             raise ValueError(f"rows of shape {rows.shape[1:]} do not fit those of shape {row_shape}")
         if dtype.hasobject:

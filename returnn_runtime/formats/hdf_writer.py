@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.formats.atomic import atomic_path
 from returnn_runtime.formats.hdf_batch import Joined, join_extra, join_inputs
-from returnn_runtime.formats.hdf_reader import HdfFile
+from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
 from returnn_runtime.formats.hdf_set import HdfSet
 from returnn_runtime.formats.hdf_spool import Column, StringSpool, encoded
 from returnn_runtime.upstream import known_as
@@ -175,13 +175,22 @@ class SimpleHDFWriter:
                         column.rows.append(column.fitted(block))
             if not old.num_seqs:
                 return
-            if (data := self._columns.get("data")) is None or self.dim not in (None, data.dim):
-                raise ValueError(f"{self.filename} has {old.specs}, which inputs of dim {self.dim} cannot extend.")
+            self._adopt_dim(old.specs.get("data"))
             for key in self._columns.keys() - old.streams.keys():
                 self._columns[key].add_lengths(repeat(0, old.num_seqs))
             sequences = HdfSet([old])
             for start in range(0, old.num_seqs, _BLOCK):
                 self._tags.extend(encoded(sequences.tags(np.arange(start, min(start + _BLOCK, old.num_seqs)))))
+
+    def _adopt_dim(self, old: StreamSpec | None) -> None:
+        """An extended file may gain classes, unless that leaves some of them without a name."""
+        if old and self.dim in (None, old.dim):
+            return
+        names = self._labels.get("data")
+        if not old or not self.dim or old.row_shape or self.dim < old.dim or (names and len(names) != self.dim):
+            found = f"{old or 'no inputs'}{f' with {len(names)} names' if names else ''}"
+            raise ValueError(f"{self.filename} has {found}, which inputs of dim {self.dim} cannot extend.")
+        self._columns["data"].dim = self.dim
 
     def _refuse_to_overwrite(self) -> None:
         if not self.extend_existing_file and os.path.lexists(self._target):

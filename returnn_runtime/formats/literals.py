@@ -68,12 +68,16 @@ def _parse_tree(text: str, source: str, calls: Mapping[str, Callable[..., Any]])
                 return calls[name](*map(value, node.args), **keywords)
         raise ValueError(f"expected plain data, found {ast.unparse(node)[:60]!r}")
 
+    if not text.strip():
+        raise DataError(f"{source} is empty, but should hold a Python literal.")
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise DataError(f"{source}, line {line}: there are null bytes. Is the file damaged, or not UTF-8?")
     try:
         return value(ast.parse(text.rstrip().lstrip(" \t"), mode="eval").body)
     except SyntaxError as error:
+        if "too many nested" in error.msg:
+            raise RecursionError from None
         raise DataError(f"{source}, line {error.lineno or 1}: {error.msg}. Is the file cut short?") from None
     except MemoryError:  # how the parser reports that its stack is full
         raise RecursionError from None

@@ -1,9 +1,11 @@
 """The quick way to parse a Python literal: respell it as JSON, for which Python has a parser in C.
 
-It covers lists, dicts with string keys, strings, decimal numbers, None, True and False, with comments and trailing
-commas. Only what means the same in both languages passes as it is. The grammar is left to the JSON parser.
+It covers lists, dicts with string keys, strings, decimal numbers, None, True and False, with comments, trailing
+commas and strings continued on the next line. Only what means the same in both languages passes as it is. The grammar
+is left to the JSON parser.
 """
 
+import codecs
 import gc
 import json
 import re
@@ -14,7 +16,7 @@ MAX_DEPTH = 200  # as for Python's own parser
 
 _WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf": "Infinity", ",": ""}
 _COMMENT = r"\#[^\n\r\0]*+"
-_LEAD = r"[,:\ \n{]{0,8}+"  # what usually comes before a string, taken in one step with it
+_LEAD = r"[,:\ \n{]{0,32}+"  # what usually comes before a string, taken in one step with it
 _ESCAPE = r"""\\[\\'"abfnrtvxuUN0-3]"""
 _BEFORE_CLOSER = rf"[ \t\r\n]*+(?:{_COMMENT}[\r\n][ \t\r\n]*+)*[\]}}]"
 _START = re.compile(rf"[ \t]*+(?:(?:{_COMMENT})?[\r\n])*[\[{{]")
@@ -35,6 +37,9 @@ _STEP = re.compile(
     """,
     re.VERBOSE,
 )
+# Where `pprint` has wrapped a string. No respelled string holds a line end, so this closes one and opens the next.
+_SEAM = re.compile(r'"\n[ \t]*+"')
+_unescape = codecs.getdecoder("unicode_escape")  # `bytes.decode` would look the name up each time
 
 
 class NotPlainError(Exception):
@@ -47,10 +52,11 @@ class NotPlainError(Exception):
 
 def parse_plain(text: str) -> Any:
     """The list or dict that `ast.literal_eval` gives for `text`. Raises RecursionError beyond `MAX_DEPTH`."""
+    respelled = _as_json(text.replace("\r\n", "\n") if "\r" in text else text)
     try:
-        value = json.loads(_as_json(text), strict=False)
+        value = json.loads(_SEAM.sub("", respelled), strict=False)
     except json.JSONDecodeError as error:
-        raise NotPlainError(error.lineno) from None
+        raise NotPlainError(error.lineno + _seams_before(error.pos, respelled)) from None
     except ValueError:  # an integer with too many digits
         raise NotPlainError(1) from None
     level = [value]
@@ -61,6 +67,16 @@ def parse_plain(text: str) -> Any:
     return value
 
 
+def _seams_before(position: int, respelled: str) -> int:
+    """How many lines were joined before what is `position` in the joined text."""
+    count = 0
+    for seam in _SEAM.finditer(respelled):
+        if seam.start() >= position:
+            break
+        count, position = count + 1, position + len(seam[0])
+    return count
+
+
 def _as_json(text: str) -> str:
     if not _START.match(text):
         raise NotPlainError(1)
@@ -69,15 +85,16 @@ def _as_json(text: str) -> str:
     try:
         for step in _STEP.finditer(text):
             same, token = step.groups()
-            if not same and not token:
+            if (first := token[:1]) == '"' or first == "'":
+                if "\\" in token:
+                    token = encode_basestring(_unescape(token[1:-1].encode("latin-1", "backslashreplace"))[0])
+                elif first == "'":
+                    token = encode_basestring(token[1:-1])
+            elif same or token:
+                token = _WORDS.get(token, "")
+            else:
                 position = step.start()
                 break
-            if not token or token[0] not in "'\"":
-                token = _WORDS.get(token, "")
-            elif "\\" in token:
-                token = encode_basestring(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
-            elif token[0] == "'":
-                token = encode_basestring(token[1:-1])
             pieces.append(same.replace("'", '"') + token)
     except UnicodeDecodeError:
         position = step.start(2)

@@ -20,4 +20,6 @@ def read_plain_pickle(path: str | os.PathLike[str]) -> object:
     except FileNotFoundError:
         raise DataError(f"{path}: there is no such file.") from None
     except Exception as error:  # pickle sets no bounds on what damaged input raises
+        if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+            raise
         raise DataError(f"{path}: expected a pickle of plain lists, dicts and strings, but: {error}.") from None

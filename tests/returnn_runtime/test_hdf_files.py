@@ -128,7 +128,7 @@ def test_a_file_must_have_the_keys_of_its_model_and_may_have_more(tmp_path):
 def test_a_truncated_or_short_file_is_refused(tmp_path, storage):
     cut = write_rows(tmp_path / "cut.hdf", ROWS, LENGTHS, **storage)
     os.truncate(cut, (size := cut.stat().st_size) - 100)
-    with pytest.raises(DataError, match=rf"cut\.hdf.*truncated.*{size - 100}.*{size}"):
+    with pytest.raises(DataError, match=rf"cut\.hdf is truncated: it has {size - 100} of {size} bytes"):
         HdfFile(cut)
     with pytest.raises(DataError, match=r"short\.hdf.*'data' add up to 4000.*holds 3999 rows"):
         HdfFile(write_rows(tmp_path / "short.hdf", ROWS[1:], LENGTHS, **storage))

@@ -6,7 +6,7 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-from hdf_samples import ask_hdf_oracle, assert_holds, opened
+from hdf_samples import ask_hdf_oracle, assert_holds, opened, write_rows
 from tiny_setup import write_words
 
 from returnn_runtime.errors import ConfigError
@@ -131,8 +131,26 @@ def test_options_that_cannot_work_are_refused(tmp_path):
         SimpleHDFWriter(tmp_path / "a.hdf", dim=None, swmr=True)
     with pytest.raises(ValueError, match="'x' has 1 labels, but dim 2"):
         SimpleHDFWriter(tmp_path / "a.hdf", dim=None, extra_type={"x": (2, 1, "int32")}, extra_labels={"x": ["a"]})
-    with pytest.raises(ValueError, match="inputs of dim 13 cannot extend"):
-        SimpleHDFWriter(write_words(tmp_path / "a.hdf", 1, 0), dim=13, ndim=1, extend_existing_file=True)
+
+
+def test_an_extended_file_may_gain_classes_but_lose_neither_these_nor_their_names(tmp_path):
+    path = tmp_path / "a.hdf"
+    for dim, labels in [(None, None), (2, None), (3, ["a", "b", "c"])]:
+        with SimpleHDFWriter(path, dim, labels, ndim=1, extend_existing_file=path.exists()) as writer:
+            writer.insert_batch(np.int32([[1]]), np.ones(1), [f"s{dim}"])
+        with opened(path) as sequences:
+            assert sequences.specs["data"].classes == dim
+    for dim, labels in [(2, ["a", "b"]), (4, None)]:
+        with pytest.raises(ValueError, match=f"has int32 labels of 3 classes.*inputs of dim {dim} cannot extend"):
+            SimpleHDFWriter(path, dim, labels, ndim=1, extend_existing_file=True)
+    assert contents(path) == {"data": [[1]] * 3, "tags": ["sNone", "s2", "s3"]}
+
+
+def test_rows_of_one_value_are_extended_without_a_dim(tmp_path):
+    path = write_rows(tmp_path / "a.hdf", [[1.0]], [1])
+    with SimpleHDFWriter(path, dim=None, ndim=2, extend_existing_file=True) as writer:
+        writer.insert_batch(np.zeros((1, 1, 1)), [1], ["new"])
+    assert contents(path)["data"] == [[[1.0]], [[0.0]]]
 
 
 def test_nothing_is_published_after_a_write_has_failed(tmp_path):

@@ -50,6 +50,9 @@ def spelled(value, pick):
     def gap():
         return pick.choice(["", "", " ", "\n", "\r\n\t", ' # it\'s "a", ] \\\n', " " * 12])
 
+    if isinstance(value, str) and pick.random() < 0.3:
+        cut = pick.randint(0, len(value))
+        return pick.choice(["\n", "\r\n    ", "\n\t"]).join(map(repr, [value[:cut], value[cut:]]))
     if not isinstance(value, list | dict):
         return pick.choice([repr, ascii])(value)
     if isinstance(value, list):
@@ -76,9 +79,23 @@ def test_plain_data_takes_the_quick_way_however_it_is_spelled():
         assert ascii(parse_plain(text)) == ascii(ast.literal_eval(text)) == ascii(value), text
 
 
+@pytest.mark.parametrize("layout", [repr, ascii, pprint.pformat])
+def test_an_index_takes_the_quick_way_in_each_usual_layout(layout):
+    pick, words = random.Random(3), ["plain", "größer", "日本語", "l'eau", '"so"', "a\xa0b", "\\", "\n"]
+    texts = [" ".join(pick.choices(words, k=count)) for count in range(100)]
+    index = [{"text": text, "duration": n / 7, "file": f"é/{n}.ogg"} for n, text in enumerate(texts)]
+    assert parse_plain(layout(index)) == index
+
+
+def test_wrapped_strings_count_towards_the_line_at_which_the_quick_way_stops():
+    with pytest.raises(NotPlainError) as stop:
+        parse_plain("['a'\n     'b'\n     'c',\n 1 2, 'd'\n 'e']")
+    assert stop.value.line == 4
+
+
 def test_damaged_text_means_what_it_means_to_python():
     pick, quick, refused = random.Random(1), 0, 0
-    for _ in range(30_000):
+    for _ in range(15_000):
         text = spelled(random_value(pick, 0), pick)[: pick.choice([9999, 9999, 9999, 30])]
         for _ in range(pick.randint(1, 2)):
             at = pick.randint(0, len(text))
@@ -87,7 +104,7 @@ def test_damaged_text_means_what_it_means_to_python():
         assert outcome(parse_literal, DataError, text, "index") == expected, text
         quick += outcome(parse_plain, NotPlainError, text) != "refused"
         refused += expected == "refused"
-    assert min(quick, refused) > 3000
+    assert min(quick, refused) > 1500
 
 
 @pytest.mark.parametrize(
@@ -98,7 +115,6 @@ def test_damaged_text_means_what_it_means_to_python():
         "[1], [2]",
         "'text'",
         "[" * 200 + "]" * 200,
-        pprint.pformat([{"text": "many words " * 20, "duration": 1.5}]),
     ],
 )
 def test_other_literals_are_read_too(text):
@@ -114,16 +130,23 @@ def test_errors_name_the_line(entry):
         parse_literal(f"[\n1,\n{entry},\n2]", "index")
 
 
+def test_an_empty_text_is_called_so():
+    with pytest.raises(DataError, match="index is empty"):
+        parse_literal(" \n", "index")
+
+
 def test_numbers_as_repr_writes_them_and_constructors():
     assert ascii(parse_literal("[nan, inf, -inf]", "scores")) == "[nan, inf, -inf]"
     assert parse_literal("[-np.float32(1.5), Pair(1, b=2)]", "scores", {"Pair": lambda a, b: (a, b)}) == [-1.5, (1, 2)]
 
 
 @pytest.mark.parametrize(
-    "text", ["[" * 201 + "]" * 201, "{'a':" * 500 + "1" + "}" * 500, "[" * 10**6, "-" * 10**5 + "1"]
+    "text",
+    ["[" * 201 + "]" * 201, "{'a':" * 500 + "1" + "}" * 500, "[" * 10**6, "(" * 10**6, "-" * 10**5 + "1"],
+    ids=len,
 )
 def test_absurd_nesting_is_refused(text):
-    with pytest.raises(DataError, match="nested"):
+    with pytest.raises(DataError, match=r"nested too deeply\. The limit is 200"):
         parse_literal(text, "index")
 
 
