@@ -13,15 +13,15 @@ from unittest.mock import MagicMock
 import numpy as np
 
 
-def ask(questions, folder, *search_path):
-    """Puts (function, *arguments) questions to the functions below, in a fresh process."""
+def ask(questions, folder, *search_path, script=__file__):
+    """Puts (function, *arguments) questions to the functions of `script`, in a fresh process."""
     exchange = folder / "exchange.pickle"
     exchange.write_bytes(pickle.dumps(questions))
     environment = {
         "PYTHONPATH": os.pathsep.join(map(str, search_path)),
         "OMP_NUM_THREADS": "1",
     }
-    command = [sys.executable, __file__, exchange]
+    command = [sys.executable, script, exchange]
     done = subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr[-4000:]
     source, answers = pickle.loads(exchange.read_bytes())
@@ -94,10 +94,14 @@ def lighten_librosa():
         sys.modules[imported_but_unused] = MagicMock()
 
 
-if __name__ == "__main__":
+def answer(functions):
     import returnn
 
     lighten_librosa()
     asked = pickle.loads(Path(sys.argv[1]).read_bytes())
-    found = [globals()[name](*arguments) for name, *arguments in asked]
+    found = [functions[name](*arguments) for name, *arguments in asked]
     Path(sys.argv[1]).write_bytes(pickle.dumps((returnn.__file__, found)))
+
+
+if __name__ == "__main__":
+    answer(globals())
