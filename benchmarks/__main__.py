@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import configs, graphs, manager, training
+from benchmarks import configs, data, graphs, manager, training
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -14,6 +14,12 @@ BENCHMARKS = {
     "restart": manager.restart,
     "scaling": graphs.scaling,
     "configs": configs.many_files,
+    "tokens": data.tokens,
+    "features": data.features,
+    "ordering": data.ordering,
+    "gap": data.gap,
+    "index": data.index,
+    "cache": data.small_cache,
     "training": training.example,
 }
 
@@ -23,7 +29,7 @@ names = parser.parse_args().names or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):
     parser.error(f"no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
 
-print("| Work | Merope | Original | Ratio |\n|---|---|---|---|")
+print("| Work | Merope | Original | Ratio | Limit |\n|---|---|---|---|---|")
 for name in names:
     with tempfile.TemporaryDirectory() as directory:
         for comparison in BENCHMARKS[name](Path(directory)):

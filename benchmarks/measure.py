@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 
 MEROPE = Path(sys.executable).with_name("merope")
+REAL_RETURNN = {"PYTHONPATH": str(Path(sys.prefix, "peers")), "PYTHONSAFEPATH": "1"}
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,18 @@ class Comparison:
     ours: float
     theirs: float | None  # None where the original is not at hand
     unit: str = "s"
+    limit: float | None = None  # what the bare minimum of work achieves
 
     def row(self) -> str:
-        theirs, ratio = (
-            (self._shown(self.theirs), f"{self.theirs / self.ours:.1f}x") if self.theirs else ("not run", "")
-        )
-        return f"| {self.work} | {self._shown(self.ours)} | {theirs} | {ratio} |"
+        theirs, ratio = "not run", ""
+        if self.theirs:
+            gain = self.ours / self.theirs if self.unit.endswith("/s") else self.theirs / self.ours
+            theirs, ratio = self._shown(self.theirs), f"{gain:.1f}x"
+        limit = "" if self.limit is None else self._shown(self.limit)
+        return f"| {self.work} | {self._shown(self.ours)} | {theirs} | {ratio} | {limit} |"
 
     def _shown(self, amount: float) -> str:
-        return f"{amount:.{0 if amount >= 100 else 1 if amount >= 10 else 2}f} {self.unit}"
+        return f"{amount:,.{0 if amount >= 100 else 1 if amount >= 10 else 2}f} {self.unit}"
 
 
 def measure(directory: Path, *command: str | Path, typed: str = "", status: int = 0, **environment: str) -> Cost:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import MEROPE, Comparison, measure
+from benchmarks.measure import MEROPE, REAL_RETURNN, Comparison, measure
 
 _WORDS = 20_000
 
@@ -25,5 +25,5 @@ def example(directory: Path) -> Iterator[Comparison]:
     yield Comparison(
         f"The example's AdamW training on {_WORDS:,} words, start-up included",
         train("returnn_runtime"),
-        train("returnn", PYTHONPATH=str(Path(sys.prefix, "peers")), PYTHONSAFEPATH="1"),
+        train("returnn", **REAL_RETURNN),
     )

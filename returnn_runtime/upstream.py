@@ -16,10 +16,15 @@ def known_as(module: str) -> Callable[[_Class], _Class]:
     """Give a class the module name that RETURNN has for it, which hashes, pickles and written configs contain."""
 
     def rename(cls: _Class) -> _Class:
-        cls.__module__ = module
+        cls._defined_in, cls.__module__ = cls.__module__, module  # type: ignore[attr-defined]
         return cls
 
     return rename
+
+
+def true_name(cls: type) -> str | None:
+    """`module:name` for a class that is `known_as` RETURNN's, which holds whatever `import returnn` means."""
+    return (module := vars(cls).get("_defined_in")) and f"{module}:{cls.__qualname__}"
 
 
 def claim_returnn_name() -> None:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -46,7 +47,7 @@ class Loader:
         with OwnRandomState("open"):
             spec = resolve(dataset, "A dataset")
         is_open = isinstance(spec, Dataset)
-        recipe = Recipe(partial(opener, spec), context or Context.of_process(), limits, keys, seed)
+        recipe = Recipe(partial(opener, spec), replace(context or Context.of_process(), seed=seed), limits, keys)
         recipes = recipe.in_lanes(1 if is_open else lanes)
         self._reader = Reader(recipes, workers or Workers(), prepare, is_borrowed=is_open)
         with ExitStack() as on_failure:

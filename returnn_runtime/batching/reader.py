@@ -51,7 +51,7 @@ class Reader:
         if not self._replica and (plans := self._plans(epoch)):
             return self._in_thread(read_in_turn(self.sources, plans, skipped))
         self._replica = self._replica or self._hosted()
-        lane = self._replica.run(methodcaller("read", epoch, skipped), seed=self._recipes[0].lane_seed(epoch))
+        lane = self._replica.run(methodcaller("read", epoch, skipped), seed=self._recipes[0].context.seed_for(epoch))
         return self._in_turn(lane) if isinstance(self._replica, LocalReplica) else self._in_thread(lane)
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class Reader:
         """None if this epoch is a stream after all, as it can be where a function chooses each epoch's dataset."""
         plans = []
         for source in self.sources:
-            with OwnRandomState(source.recipe.lane_seed(epoch)):
+            with OwnRandomState(source.recipe.context.seed_for(epoch)):
                 if not isinstance(plan := source.batches(epoch), Plan):
                     return None
             plans.append(plan)

@@ -30,10 +30,6 @@ class Recipe:
     context: Context
     limits: BatchLimits
     keys: Sequence[str] | None
-    seed: int
-
-    def lane_seed(self, epoch: int) -> object:
-        return self.seed, self.context.random_seed_offset, self.context.part, epoch
 
     def in_lanes(self, count: int) -> list["Recipe"]:
         return [replace(self, context=self.context.in_lane(Shard(seat, count))) for seat in range(count)]
@@ -49,7 +45,7 @@ class BatchSource:
     def batches(self, epoch: int) -> Plan | Iterator[Batch]:
         selected, limits = self.dataset.select(epoch), self.recipe.limits
         size, own_seed = limits.shuffling
-        seed = (self.recipe.seed if own_seed is None else own_seed) % 2**32
+        seed = (self.recipe.context.seed if own_seed is None else own_seed) % 2**32
         random = np.random.default_rng([seed, self.dataset.random_seed_offset, self.recipe.context.part.index, epoch])
         if isinstance(selected, Selection) and not limits.needs_sequences:
             plan = plan_batches(selected, limits)
@@ -93,7 +89,7 @@ class BatchLanes(ExitStack):
 
     def read(self, epoch: int, skipped: int = 0) -> Reading:
         tallies: list[Tally] = []
-        lanes = [replica.run(BatchSource.read, epoch, seed=own.lane_seed(epoch)) for own, replica in self._lanes]
+        lanes = [replica.run(BatchSource.read, epoch, seed=own.context.seed_for(epoch)) for own, replica in self._lanes]
         yield from islice(rising(take_turns(lanes, tallies.append)), skipped, None)
         return sum(tallies, Tally())
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin
 from returnn_runtime.errors import ConfigError
 
 _Options = TypeVar("_Options")
+_EXTRA_KEYWORD = "_accept_unknown_keywords"
 _WORDS: dict[Any, str] = {
     NoneType: "None",
     bool: "True or False",
@@ -59,9 +60,10 @@ def require(condition: object, key: str, expectation: str) -> None:
 def call_user(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Call a function of the config. The extra keyword makes sure that it will survive new ones."""
     try:
-        return function(*args, **keywords, _accept_unknown_keywords=None)
+        return function(*args, **keywords, **{_EXTRA_KEYWORD: None})
     except TypeError as error:
-        if "_accept_unknown_keywords" not in str(error):
+        is_from_the_call = error.__traceback__ is not None and error.__traceback__.tb_next is None
+        if _EXTRA_KEYWORD not in str(error) and not (is_from_the_call and "unexpected keyword" in str(error)):
             raise
         message = f"{error}. Add **kwargs to its parameters: later versions may pass more keywords."
         raise ConfigError(message) from error

@@ -13,7 +13,7 @@ from returnn_runtime.config.options import to_bool
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.upstream import known_as
 
-MODULE_NAME = "__returnn_config__"
+_MODULE_NAME = "__returnn_config__"
 
 
 @known_as("returnn.config")
@@ -21,7 +21,7 @@ class Config:
     """The settings of a run, in `typed_dict`. The accessors are for users' code; the runtime uses `read_options`."""
 
     def __init__(self, items: Mapping[str, Any] | None = None) -> None:
-        self._module = ModuleType(MODULE_NAME)
+        self._module = ModuleType(_MODULE_NAME)
         self.typed_dict: dict[str, Any] = vars(self._module)
         self.files: builtins.list[str] = []
         self.used_names: builtins.set[str] = set()
@@ -57,7 +57,7 @@ class Config:
         self.files.append(path)
         self.used_names |= names_read_in(tree)
         self.update({"config": self, "__file__": path})
-        sys.modules[MODULE_NAME] = self._module  # pickle and dataclasses look up the module of what the file defines
+        sys.modules[_MODULE_NAME] = self._module  # pickle and dataclasses look up the module of what the file defines
         exec(compile(tree, path, "exec", dont_inherit=True), self.typed_dict)
 
     def _evaluate(self, key: str, text: str) -> Any:

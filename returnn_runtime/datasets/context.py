@@ -23,6 +23,8 @@ class Context:
     makes_copies: bool = True
     workers: Workers = field(default_factory=Workers)
     rank: Shard = WHOLE
+    seed: int = 0
+    """For what RETURNN leaves to chance: the global generators that users' functions may draw from."""
     seed_offset: int = 0
     varies_by_rank: bool = True
     shard: Shard = WHOLE
@@ -50,6 +52,9 @@ class Context:
     @property
     def part(self) -> Shard:
         return self.shard.divided(self.lane)
+
+    def seed_for(self, epoch: int) -> tuple[object, ...]:
+        return self.seed, self.random_seed_offset, self.part, epoch
 
     def with_seed_offset(self, offset: int) -> Self:
         return replace(self, seed_offset=offset, varies_by_rank=False)

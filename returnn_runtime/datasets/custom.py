@@ -75,7 +75,7 @@ class CachedDataset2(Dataset):
     def is_less_than_num_seqs(self, n: int) -> bool:
         try:
             return n < self.num_seqs
-        except NotImplementedError:
+        except Exception:  # any says that the number is unknown
             if n >= self.expected_load_seq_start:
                 self._load_seqs(self.expected_load_seq_start, n + 1)
             return n < self.expected_load_seq_start or self._get_seq(n) is not None

@@ -1,7 +1,7 @@
 """A corpus too large to open at once: each epoch reads its own share of the files."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,14 +14,14 @@ from returnn_runtime.datasets.file_lists import balanced_bins, file_list, paths_
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.datasets.specs import Specs
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.file_cache import CachedFile
+from returnn_runtime.file_cache import CachedFile, Prefetch
 from returnn_runtime.file_cache.cached_file import map_leaves
 from returnn_runtime.formats.hdf_reader import HdfFile
 from returnn_runtime.log import DETAIL, logger
 from returnn_runtime.upstream import known_as
 from returnn_runtime.workers import OwnRandomState
 
-_ORDERING_OPTIONS = {"seq_ordering", "seq_order_control_dataset", "map_seq_stream"}
+_ORDERING_OPTIONS = {"seq_ordering", "seq_order_control_dataset", "map_seq_stream", "get_dataset"}
 
 
 @known_as("returnn.datasets.distrib_files")
@@ -56,8 +56,9 @@ class DistributeFilesDataset(NativeDataset):
         self.get_sub_epoch_dataset = get_sub_epoch_dataset
         self._epochs_ahead = 1 if preload_next_n_sub_epochs is None else preload_next_n_sub_epochs
         self._check_options()
-        self._specs: dict[int, Any] = {}
-        self._share, self._prefetch = (self.resources.enter_context(ExitStack()) for _ in range(2))
+        self._coming: dict[int, tuple[Any, Prefetch]] = {}
+        self._share = self.resources.enter_context(ExitStack())
+        self.resources.callback(self._expect_only, ())
         try:
             self._sizes = [sum(map(os.path.getsize, paths_in(entry))) for entry in self.files]
         except OSError as error:
@@ -77,17 +78,17 @@ class DistributeFilesDataset(NativeDataset):
 
     def select(self, epoch: int) -> Epoch:
         self._share.close()  # first, so that the cache may evict the last share to make room for this one
-        if epoch not in self._specs or epoch != min(self._specs) + 1:
-            self._prefetch.close()  # it is not about this epoch
-        wanted = range(epoch, epoch + 1 + self._epochs_ahead)
-        self._specs = {number: self._specs.get(number) or self._spec_for(number) for number in wanted}
-        share = self._share.enter_context(open_native(self._specs[epoch], self.context.undivided(), name=self.name))
+        ahead = range(epoch + 1, epoch + 1 + self._epochs_ahead)
+        self._expect_only([epoch, *ahead])
+        spec = self._coming[epoch][0] if epoch in self._coming else self._spec_for(epoch)
+        share = self._share.enter_context(open_native(spec, self.context.undivided(), name=self.name))
         selected = share.select(self.ordering.full_epoch(epoch))
-        # Held here too, since a worker inside may not have taken this epoch's files yet.
-        sources = [source for spec in self._specs.values() for source in self._cached_in(spec)]
-        if sources and self.context.makes_copies:
-            with self._prefetch.pop_all():
-                self._prefetch.enter_context(self.context.file_cache.prefetch(sources))
+        self._expect_only(ahead)  # the share holds its own files by now
+        for number in ahead:
+            if number not in self._coming:
+                spec = self._spec_for(number)
+                sources = self._cached_in(spec) if self.context.makes_copies else ()
+                self._coming[number] = spec, self.context.file_cache.prefetch(sources)
         return replace(selected, corpus_order=None)
 
     def describe(self) -> Iterator[tuple[str, Specs]]:
@@ -109,6 +110,10 @@ class DistributeFilesDataset(NativeDataset):
         """The first entry alone, read where it lies."""
         context = replace(self.context.undivided(), makes_copies=False)
         return self.resources.enter_context(open_native(self._checked_spec(self.files[:1]), context, name=self.name))
+
+    def _expect_only(self, epochs: Collection[int]) -> None:
+        for epoch in self._coming.keys() - epochs:
+            self._coming.pop(epoch)[1].close()
 
     def _require_alike(self, hdf_files: set[str]) -> None:
         """A damaged HDF file should not wait for its epoch, nor be copied for this."""
@@ -135,7 +140,7 @@ class DistributeFilesDataset(NativeDataset):
     def _spec_for(self, epoch: int) -> Any:
         files = self.files_for(epoch)
         logger.log(DETAIL, "Epoch %d of %s reads %s", epoch, self, files)
-        with OwnRandomState(self.random_seed_offset, epoch):
+        with OwnRandomState(self.context.seed, self.random_seed_offset, epoch):
             return self._checked_spec(files)
 
     def _checked_spec(self, files: list[Any]) -> Any:

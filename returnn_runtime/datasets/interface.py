@@ -89,7 +89,7 @@ class Dataset(DatasetBase):
     def estimated_num_seqs(self) -> int | None:
         try:
             return self.num_seqs
-        except NotImplementedError:
+        except Exception:  # any says that the number is unknown
             return self._estimated_num_seqs
 
     def get_total_num_seqs(self, *, fast: bool = False) -> int:
@@ -134,7 +134,7 @@ class Dataset(DatasetBase):
         """The share of the epoch that is done with this sequence. Unless it must suit a schedule, it may be a guess."""
         try:
             return min((sorted_seq_idx + 1) / self.num_seqs, 1.0)
-        except NotImplementedError:
+        except Exception:
             guess = max(self._estimated_num_seqs or 0, sorted_seq_idx + 2)
             return None if allow_only_lr_suitable else (sorted_seq_idx + 1) / guess
 

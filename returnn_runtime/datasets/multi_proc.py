@@ -70,7 +70,7 @@ class MultiProcDataset(Wrapper):
         return Stream(seqs(), whole.count, order)
 
     def _start(self, epoch: int, orders: list[Indices] | list[None]) -> list[Iterator[Any]]:
-        seed = (self.random_seed_offset, self.context.part, epoch)
+        seed = self.context.seed_for(epoch)
         return [
             replica.run(_read, epoch, order, seed=(*seed, seat))
             for seat, (replica, order) in enumerate(zip(self._replicas, orders, strict=True))

@@ -78,7 +78,7 @@ class PostprocessingDataset(Wrapper):
         if not self._num_workers:
             yield from self._mapper.apply(epoch, seed, numbered)
             return
-        own = (self.name, self.random_seed_offset, self.context.part, epoch)
+        own = (self.name, *self.context.seed_for(epoch))
         dealer, lanes = Dealer(numbered, own), []
         for seat, replica in enumerate(self._replicas):
             rng_seed = (seed * 683859 * self._num_workers + 30411 * seat) % (2**32 - 1)  # as RETURNN's workers have

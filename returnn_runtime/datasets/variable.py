@@ -52,7 +52,7 @@ class VariableDataset(Wrapper):
         return super().get_all_tags()
 
     def _switch_to(self, epoch: int) -> NativeDataset:
-        with OwnRandomState(self.random_seed_offset, epoch):
+        with OwnRandomState(self.context.seed, self.random_seed_offset, epoch):
             spec = call_user(self._get_dataset, self=self, epoch=epoch)
         known = [place for place, (other, _) in enumerate(self._open) if _are_same(spec, other)]
         if known:

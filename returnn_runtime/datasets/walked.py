@@ -91,7 +91,7 @@ class WalkedDataset(NativeDataset):
 
     def _stream(self, part: Shard = WHOLE) -> Stream:
         self._has_begun, count, order = True, None, None
-        with suppress(NotImplementedError):
+        with suppress(Exception):  # any says that the number is unknown
             if (total := self.inner.num_seqs) is not None and math.isfinite(total):
                 count = len(range(part.index, int(total), part.count))
         with suppress(NotImplementedError):

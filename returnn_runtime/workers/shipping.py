@@ -1,35 +1,54 @@
 """Code and settings on their way to a worker. What the config defines goes by value, with only what it uses."""
 
 import io
+import marshal
 import pickle
+import pkgutil
 import sys
 from collections import UserDict
 from contextlib import ExitStack
 from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
 
 from returnn_runtime.config import Config, get_global_config
-from returnn_runtime.config.source import MODULE_NAME
 from returnn_runtime.errors import ConfigError
+from returnn_runtime.upstream import true_name
 
 
 def ship(value: Any) -> bytes:
-    with ExitStack() as registration, io.BytesIO() as file:
-        if module := sys.modules.get(MODULE_NAME):
-            cloudpickle.register_pickle_by_value(module)
-            registration.callback(cloudpickle.unregister_pickle_by_value, module)
-        _Pickler(file).dump(value)
+    with ExitStack() as registrations, io.BytesIO() as file:
+        _Pickler(file, registrations).dump(value)
         return file.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, registrations: ExitStack) -> None:
+        super().__init__(file)
+        self._registrations = registrations
+        self._seen_modules = cloudpickle.list_registry_pickle_by_value()
+
     def reducer_override(self, value: Any) -> Any:
         # A function that names `config` would otherwise take the model with it, and so torch.
         if isinstance(value, Config) and value is get_global_config(raise_exception=False):
             return get_global_config, ()
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, type) and (name := true_name(value)):
+            return pkgutil.resolve_name, (name,)
+        if isinstance(value, type | FunctionType) and value.__module__ not in self._seen_modules:
+            self._seen_modules.add(name := value.__module__)
+            if (module := sys.modules.get(name)) and not _can_be_imported(name):
+                cloudpickle.register_pickle_by_value(module)
+                self._registrations.callback(cloudpickle.unregister_pickle_by_value, module)
         return super().reducer_override(value)
+
+
+def _can_be_imported(module: str) -> bool:
+    """False for a config, and for any other file that was loaded by its path."""
+    return any(finder.find_spec(module.partition(".")[0], None) for finder in sys.meta_path)
 
 
 @dataclass(frozen=True)

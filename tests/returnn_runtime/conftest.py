@@ -3,12 +3,18 @@
 import json
 
 import pytest
+from dataset_corpus import write_dataset_corpus
 from tiny_setup import run_oracle, write_config, write_corpus
 
 
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def dataset_corpus(tmp_path_factory):
+    return write_dataset_corpus(tmp_path_factory.mktemp("dataset_corpus"))
 
 
 @pytest.fixture(scope="session")

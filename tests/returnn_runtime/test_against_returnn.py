@@ -51,6 +51,31 @@ def groups(*, model, **_):
 optimizer = {"class": "RAdam", "param_groups_custom": groups}
 save_interval, num_epochs = 2, 5
 """,
+    "chunks": PLAIN_HDF
+    + """
+chunking, min_chunk_size = ({"data": 9, "phonemes": 3}, {"data": 6, "phonemes": 2}), 0
+batch_size = lambda *, epoch_continuous, **_: 60 + int(40 * epoch_continuous)
+max_seqs = lambda *, epoch, **_: 4 * epoch
+num_epochs = 2
+""",
+    "buckets": PLAIN_HDF
+    + """
+torch_batching = {"class": "BucketOrderingIterDataPipe", "buckets": [(8, 7), (17, 4)], "length_key": "data"}
+num_epochs = 2
+""",
+    "own batcher of a stream": PLAIN_HDF
+    + """
+class Pairs(torch.utils.data.IterDataPipe):
+    def __init__(self, dataset, *, train, **_):
+        self.dataset, self.size = dataset, 2 if train else 3
+    def __iter__(self):
+        seqs = list(self.dataset)
+        return (seqs[start : start + self.size] for start in range(0, len(seqs), self.size))
+def some(seqs, *, rng, **_):
+    return (seq for seq in seqs if rng.randint(2))
+torch_batching, batching, num_epochs = Pairs, None, 2
+train = {"class": "PostprocessingDataset", "dataset": train, "map_seq_stream": some}
+""",
 }
 HANDED_OVER = ["adamw", "lion"]
 FORWARD = 'task = "forward"\nload = {!r}'

@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from dataset_corpus import batches_of
 from setups import Setup
 from tiny_setup import SUPPORT, parameters_of, run_here, run_oracle, scores_of, write_config, write_corpus
+
+from returnn_runtime.batching import BatchLimits, Loader, Workers
+from returnn_runtime.batching.extern_data import ExternData
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -66,6 +70,19 @@ def test_forward_gives_the_cpus_outputs(on_gpu):
     assert gpu.keys() == cpu.keys() and gpu
     for name, array in cpu.items():
         np.testing.assert_allclose(gpu[name], array, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "wrap", [dict, lambda inner: {"class": "MultiProcDataset", "dataset": inner, "num_workers": 2}]
+)
+def test_batches_wait_in_pinned_memory(wrap):
+    inputs = ExternData({"data": {"dim": 9}}, torch.device("cuda"))
+    spec, limits = wrap({"class": "Task12AXDataset", "num_seqs": 200}), BatchLimits(max_seqs=2)
+    with Workers(2, has_lead=True) as workers, Loader(spec, limits, workers=workers, prepare=inputs.stage) as loader:
+        arrived = [(batch.data["data"].is_pinned(), inputs.fill(batch)["data"].raw_tensor) for batch in loader.epoch(1)]
+    assert [(True, batch["data"]) for batch in batches_of(spec, 1, {"max_seqs": 2})] == [
+        (is_pinned, tensor.tolist()) for is_pinned, tensor in arrived
+    ]
 
 
 def test_jobs_take_the_gpu_unasked_and_the_check_does_not(on_gpu, tmp_path):

@@ -31,19 +31,6 @@ def answer(questions, answers):
     Path(answers).write_text(json.dumps([globals()[name](*arguments) for name, *arguments in asked]))
 
 
-def batches(spec, epoch, limits):
-    from returnn.datasets import init_dataset
-    from returnn.torch.data import pipeline, returnn_dataset_wrapper
-
-    dataset = init_dataset(spec)
-    dataset.init_seq_order(epoch=epoch)
-    pipe = returnn_dataset_wrapper.ReturnnDatasetIterDataPipe(dataset, reset_callback=lambda: None)
-    pipe = pipeline.LenFilterDataPipe(pipe, limits.get("min_seq_length"), limits.get("max_seq_length"))
-    pipe = pipeline.BatchingIterDataPipe(pipe, limits.get("batch_size"), limits.get("max_seqs"))
-    keys = [*dataset.get_data_keys(), "seq_tag", "complete_frac"]
-    return [{key: batch[key].tolist() for key in keys} for batch in map(pipeline.collate_batch, pipe)]
-
-
 def bins(sizes, count):
     from returnn.datasets.distrib_files import DistributeFilesDataset
 

@@ -52,9 +52,9 @@ def run_here(folder, **settings):
     return folder
 
 
-def run_oracle(real_returnn, *arguments):
+def run_oracle(real_returnn, *arguments, script="returnn_oracle.py"):
     environment = {**os.environ, "PYTHONPATH": str(real_returnn), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, SUPPORT / "returnn_oracle.py", *arguments]
+    command = [sys.executable, SUPPORT / script, *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
 
