@@ -63,8 +63,8 @@ class Corpus:
             if bliss.is_corpus(head):
                 return self._copy(_joined(bliss.read_transcripts(blocks, name)), name, skips_empty=False)
             beginning, texts = _peeked(_decoded(blocks, name), "")
-            if "\0" in beginning[:100]:
-                raise DataError(f"{name} begins with null bytes. Is it damaged, or not UTF-8?")
+            if beginning.count("\0") > len(beginning) / 8:
+                raise DataError(f"{name} is full of null bytes. Is it damaged, or not UTF-8?")
             # In a file that has LF, a stray CR is white space: a new line there would shift the tags.
             ends_lines_with_cr = "\r" in beginning[:-1] and "\n" not in beginning
             runs = _runs((text.replace("\r", "\n") for text in texts) if ends_lines_with_cr else texts, name)

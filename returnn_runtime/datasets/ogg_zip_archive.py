@@ -13,7 +13,7 @@ from returnn_runtime.datasets.ogg_zip_index import Index
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.zip_archive import ZipDirectory, ZipMembers
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.text_files import decode_text, read_text
+from returnn_runtime.formats.text_files import read_text
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Archive:
     ) -> None:
         self.label, self._prefix = place.label, f"{place.name}/".encode() * has_prefix
         if index_file:
-            self.index = Index(read_text(index_file.path), index_file.label, needs_files=has_audio)
+            self.index = Index(read_text(index_file.path).encode(), index_file.label, needs_files=has_audio)
             if not has_audio:
                 return
         find: Callable[[Iterable[bytes]], ZipMembers | _Files] = partial(_Files, Path(place.path).parent)
@@ -42,7 +42,7 @@ class Archive:
             find = directory.find
             if not index_file:
                 self.index = Index(*_packed_index(directory, place), needs_files=has_audio)
-        self._members = find(self._prefix + file for file in (self.index.files if has_audio else ()))
+        self._members = find(self._prefix + file for file in self.index.files)
         self._is_faulty = np.any(list(self._members.faults.values()), axis=0)
 
     def require_audio(self, numbers: Indices) -> None:
@@ -67,8 +67,8 @@ class Archive:
         return f"{self.where(number)}: the file of sequence {self.index.tags[number].decode()!r} {fault}."
 
 
-def _packed_index(directory: ZipDirectory, place: Location) -> tuple[str, str]:
-    """The text of NAME.txt, and what errors call it."""
+def _packed_index(directory: ZipDirectory, place: Location) -> tuple[bytes, str]:
+    """The content of NAME.txt, and what errors call it."""
     name = f"{place.name}.txt"
     member, source = directory.find([os.fsencode(name)]), f"{place.label}, {name!r}"
     if faults := [fault for fault, holds in member.faults.items() if holds[0]]:
@@ -76,10 +76,9 @@ def _packed_index(directory: ZipDirectory, place: Location) -> tuple[str, str]:
         hint = f" It has {others}. If the zip file was renamed, give its old name as content_name." * bool(others)
         raise DataError(f"{source}: the index {faults[0]}.{hint}")
     try:
-        content = member.read(0)
+        return member.read(0), source
     except DataError as error:
         raise DataError(f"{source}: the index {error}.") from None
-    return decode_text(content, source), source
 
 
 class _Files:

@@ -14,7 +14,7 @@ from corpus_oracle import assert_same, assert_same_as_returnn, walk
 from corpus_samples import SUBWORDS, WORDS, order_options, recording, sentence, some, write, write_zip
 from vocabulary_audio_oracle import add_noise
 
-from returnn_runtime.datasets import Context, init_dataset
+from returnn_runtime.datasets import Context, init_dataset, ogg_zip_index
 from returnn_runtime.datasets.zip_archive import ZipDirectory
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.file_cache import CachedFile, FileCache
@@ -221,6 +221,20 @@ def test_a_malformed_index_is_named_at_the_start(pack, index, message):
 def test_an_index_is_read_as_people_save_it(pack, encoding):
     expected, saved = read(spec(pack())), repr(ENTRIES).replace("}, ", "},\r\n\r\n").replace("0.1", "1")
     assert_same(read(spec(pack(saved.encode(encoding)))), expected)
+
+
+def test_a_large_index_is_the_same_wherever_it_is_cut(pack, monkeypatch):
+    lines = [f"{entry!r},\n" for entry in ENTRIES * 3]
+    lines[4] = "{'text': '''a},\n''', 'more': [{},\n{}], 'duration': 1.0, 'file': 'x.wav'},\n"
+    index = "".join(["[\n", *lines, "]\n"])
+    expected = read(spec(pack(index)))
+    assert [str(seq["raw"]) for seq in expected[3:6]] == ["a x", "a},\n", "a z"]
+    for size in range(1, len(index), 23):
+        monkeypatch.setattr(ogg_zip_index, "_PIECE_BYTES", size)
+        assert_same(read(spec(pack(index))), expected)
+        for damaged, message in [(index[:-2] + "{},\n]", "entry 10 needs"), (index[:-2] + "{:},\n]", "line 13")]:
+            with pytest.raises(DataError, match=message):
+                init_dataset(spec(pack(damaged)))
 
 
 def test_an_index_alone_gives_text(tmp_path):
