@@ -19,6 +19,7 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "gradient_clip_avg_norm": (),
     "gradient_clip_norm": (),
     "gradient_nan_inf_filter": (),
+    "lm_dataset_debug_limit_line_count": (),
     "maximize_grad_norm": (),
     "num_allowed_consec_invalid_gradient_steps": (),
     "packed_batch_cost": (),

@@ -15,7 +15,7 @@ import numpy as np
 from returnn_runtime.datasets import bliss
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.text_files import MAX_LINE_LENGTH, _decoded, _open, _unpacked
+from returnn_runtime.formats.text_files import MAX_LINE_LENGTH, decoded_blocks, open_bytes, unpacked_blocks
 from returnn_runtime.log import logger
 
 _LF, _CR, _SPACE = b"\n\r "
@@ -57,12 +57,12 @@ class Corpus:
     def _add(self, name: str, path: str) -> IO[bytes]:
         """Indexes a file, and returns the one that its lines are read from."""
         with ExitStack() as opened:
-            file = opened.enter_context(_open(path))
+            file = opened.enter_context(open_bytes(path))
             mark = file.peek(len(codecs.BOM_UTF8))
-            head, blocks = _peeked(_unpacked(file, name), b"")
+            head, blocks = _peeked(unpacked_blocks(file, name), b"")
             if bliss.is_corpus(head):
                 return self._copy(_joined(bliss.read_transcripts(blocks, name)), name, skips_empty=False)
-            beginning, texts = _peeked(_decoded(blocks, name), "")
+            beginning, texts = _peeked(decoded_blocks(blocks, name), "")
             if beginning.count("\0") > len(beginning) / 8:
                 raise DataError(f"{name} is full of null bytes. Is it damaged, or not UTF-8?")
             # In a file that has LF, a stray CR is white space: a new line there would shift the tags.

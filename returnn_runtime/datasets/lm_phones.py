@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from returnn_runtime.datasets.bliss import read_lexicon
 from returnn_runtime.datasets.tag_files import Path
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.formats.text_files import _open, _unpacked
+from returnn_runtime.formats.text_files import open_bytes, unpacked_blocks
 from returnn_runtime.upstream import known_as
 from returnn_runtime.vocabulary.base import UnknownLabelError, Vocabulary
 
@@ -47,8 +47,8 @@ class PhoneSeqGenerator:
         if phon_pick_strategy not in ("random", "first") or max(repetition, silence_repetition) >= 1:
             raise ConfigError('phone_info: phon_pick_strategy is "random" or "first", and each repetition is below 1.')
         self._source = str(lexicon_file)
-        with _open(lexicon_file) as file:
-            lexicon = read_lexicon(_unpacked(file, self._source), self._source)
+        with open_bytes(lexicon_file) as file:
+            lexicon = read_lexicon(unpacked_blocks(file, self._source), self._source)
         self.phonemes, self._words = lexicon.phonemes, lexicon.words
         labels = None if phoneme_vocab_file else self.phonemes
         self.phoneme_vocab = Vocabulary(phoneme_vocab_file, labels=labels, unknown_label=None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from returnn_runtime.errors import DataError
+from returnn_runtime.formats.hdf_btree import chunk_table
 from returnn_runtime.formats.hdf_bytes import Integers, OpenFile
 
 _FEW_RUNS = 4
@@ -17,8 +18,8 @@ _BYTES_PER_CALL = 4096  # copying this much costs about as much as one more syst
 class ChunkGrid:
     """The chunks that hold the first `count` rows of an array. Those that share their rows make up a band."""
 
-    def __init__(self, stored: Any, count: int, what: str) -> None:
-        self._count, self._what = count, what
+    def __init__(self, file: OpenFile, stored: Any, count: int, what: str) -> None:
+        self._file, self._count, self._what = file, count, what
         self.chunk: tuple[int, ...] = stored.chunks
         self.cells = tuple(-(-size // step) for size, step in zip((count, *stored.shape[1:]), self.chunk, strict=True))
         self.size = prod(self.cells)
@@ -30,9 +31,10 @@ class ChunkGrid:
 
     def offsets(self, stored: Any) -> Integers:
         """Each chunk's place in the file, band by band. HDF5 would read zeros for a missing one; this refuses it."""
-        found = array("q")
-        stored.id.chunk_iter(lambda chunk: found.extend((*chunk.chunk_offset, chunk.byte_offset)))
-        table = np.frombuffer(found, np.int64).reshape(-1, len(self.chunk) + 1)
+        if (table := chunk_table(self._file, stored)) is None:
+            found = array("q")
+            stored.id.chunk_iter(lambda chunk: found.extend((*chunk.chunk_offset, chunk.byte_offset)))
+            table = np.frombuffer(found, np.int64).reshape(-1, len(self.chunk) + 1)
         table[:, :-1] //= self.chunk
         table = table[(table[:, :-1] < self.cells).all(axis=1)]
         self._check_written(len(table))

@@ -3,8 +3,8 @@
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from functools import cached_property
-from math import prod
+from functools import cached_property, lru_cache
+from math import gcd, prod
 from typing import Any
 
 import h5py
@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.hdf_bytes import OpenFile, bytes_of
+from returnn_runtime.formats.hdf_bytes import Integers, OpenFile, bytes_of
 from returnn_runtime.formats.hdf_chunks import ChunkGrid, Runs
 
-_BLOCK_BYTES = 512 << 10  # stays in the processor's cache
+Shape = tuple[int, ...]
+
+_BLOCK_NUMBERS, _BLOCK_ITEMS = 1 << 17, 1 << 14  # a block and its table stay in the processor's cache
 _LARGE_CHUNK_BYTES = 64 << 10  # of these, only the rows that are wanted are read
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 1 << 20, 256 << 20
 _CHUNKS_TO_LIST_AT_ONCE = 500  # quicker than opening the file again
@@ -45,7 +47,7 @@ def open_rows(file: OpenFile, stored: Any, count: int, what: str) -> Rows:
         return _Decoded(file, stored)
     is_plain = dtype.kind in "biuf" and stored.id.get_type() == h5py.h5t.py_create(dtype, logical=True)
     if layout == h5py.h5d.CHUNKED:
-        grid = ChunkGrid(stored, count, what)
+        grid = ChunkGrid(file, stored, count, what)
         # Versions of HDF5 differ in whether the offset of a chunk counts a user block in.
         if is_plain and grid.can_be_listed and not storage.get_nfilters() and not _has_user_block(stored):
             return _Chunked(file, stored, grid)
@@ -72,14 +74,11 @@ class _Chunked(Rows):
 
     def __init__(self, file: OpenFile, stored: Any, grid: ChunkGrid) -> None:
         self._file, self._place, self._grid, self._is_swapped = file, stored.name, grid, not stored.dtype.isnative
-        self._has_whole_rows = grid.chunk[1:] == stored.shape[1:]
         self._chunk_row_bytes = grid.chunk_bytes // grid.chunk[0]
-        # NumPy moves the last axis of a chunk faster as one item than number by number.
-        self._item = np.dtype((np.void, stored.dtype.itemsize * grid.chunk[-1]))
-        axes = len(grid.chunk)
-        self._row_major = [axis + side for axis in range(axes) for side in (0, axes)][:-1]
-        self._padded_row = [n * size for n, size in zip(grid.cells[1:], grid.chunk[1:], strict=True)]
-        self._unpadded = tuple(map(slice, stored.shape[1:]))
+        # NumPy moves neighbouring numbers faster as one item than one by one.
+        self._per_item = gcd(grid.chunk[-1], stored.shape[-1])
+        self._item = np.dtype((np.void, stored.dtype.itemsize * self._per_item))
+        self._row_shape = stored.shape[1:]
         if grid.size <= _CHUNKS_TO_LIST_AT_ONCE:
             self._runs = Runs(file, grid.offsets(stored), grid.chunk_bytes)
         elif grid.size <= _CHUNKS_TO_COUNT_AT_ONCE:
@@ -88,14 +87,13 @@ class _Chunked(Rows):
             grid.check_last(stored)
 
     def read(self, start: int, target: NDArray[Any]) -> None:
-        if self._has_whole_rows:
+        if self._grid.chunk[1:] == self._row_shape:
             self._runs.read(start * self._chunk_row_bytes, bytes_of(target))
         else:
-            done = 0
+            items, done = np.frombuffer(bytes_of(target), self._item).reshape(len(target), -1), 0
+            read_some = self._from_small_chunks if self._grid.chunk_bytes < _LARGE_CHUNK_BYTES else self._from_one_band
             while done < len(target):
-                rows = self._some_rows(start + done, len(target) - done, target.dtype)
-                target[done : done + len(rows)] = rows
-                done += len(rows)
+                done += read_some(*divmod(start + done, self._grid.chunk[0]), items[done:])
         if self._is_swapped:
             target.byteswap(inplace=True)
 
@@ -104,20 +102,41 @@ class _Chunked(Rows):
         with self._file.open_hdf() as hdf:
             return Runs(self._file, self._grid.offsets(hdf[self._place]), self._grid.chunk_bytes)
 
-    def _some_rows(self, start: int, most: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        grid, height = self._grid, self._grid.chunk[0]
-        band, skip = divmod(start, height)
-        if grid.chunk_bytes < _LARGE_CHUNK_BYTES:
-            bands = min((skip + most - 1) // height, _BLOCK_BYTES // grid.band_bytes) + 1
-            chunks = np.empty((bands, *grid.cells[1:], *grid.chunk[:-1]), self._item)
-            self._runs.read(band * grid.band_bytes, bytes_of(chunks))
-        else:
-            chunks = np.empty((1, *grid.cells[1:], min(most, height - skip), *grid.chunk[1:-1]), self._item)
-            position, skip = band * grid.band_bytes + skip * self._chunk_row_bytes, 0
-            for number, part in enumerate(chunks.reshape(prod(grid.cells[1:]), -1)):
-                self._runs.read(position + number * grid.chunk_bytes, bytes_of(part))
-        rows = chunks.transpose(self._row_major).ravel().view(dtype).reshape(-1, *self._padded_row)
-        return rows[slice(skip, skip + most), *self._unpadded]
+    def _from_small_chunks(self, band: int, skip: int, target: NDArray[np.void]) -> int:
+        """Reads whole bands, of which it fills as many rows of `target` as it can. Returns their number."""
+        grid = self._grid
+        places = _item_places(grid.cells[1:], grid.chunk, self._row_shape, self._per_item)[skip : skip + len(target)]
+        size = ((skip + len(places) - 1) // grid.chunk[0] + 1) * grid.band_bytes
+        self._runs.read(band * grid.band_bytes, (chunks := np.empty(size, np.uint8)).data)
+        chunks.view(self._item).take(places, out=target[: len(places)], mode="clip")  # "raise" would copy twice
+        return len(places)
+
+    def _from_one_band(self, band: int, skip: int, target: NDArray[np.void]) -> int:
+        grid, count = self._grid, min(len(target), self._grid.chunk[0] - skip)
+        chunks = np.empty((1, *grid.cells[1:], count, *grid.chunk[1:-1], grid.chunk[-1] // self._per_item), self._item)
+        position = band * grid.band_bytes + skip * self._chunk_row_bytes
+        for number, part in enumerate(chunks.reshape(prod(grid.cells[1:]), -1)):
+            self._runs.read(position + number * grid.chunk_bytes, bytes_of(part))
+        target[:count] = _as_rows(chunks, self._row_shape, self._per_item)
+        return count
+
+
+@lru_cache(256)
+def _item_places(cells: Shape, chunk: Shape, row_shape: Shape, per_item: int) -> Integers:
+    """For each item of each row in a few bands, its place among their chunks."""
+    band = (*cells, *chunk[:-1], chunk[-1] // per_item)
+    bands = max(min(_BLOCK_NUMBERS // per_item, _BLOCK_ITEMS) // prod(band), 1)
+    return _as_rows(np.arange(bands * prod(band)).reshape(bands, *band), row_shape, per_item)
+
+
+def _as_rows(chunks: NDArray[Any], row_shape: Shape, per_item: int) -> NDArray[Any]:
+    """`chunks` has the axes of the grid, and then those of a chunk. Each row comes flat, without the grid's overhang."""
+    axes = chunks.ndim // 2
+    rows = chunks.transpose([axis + side for axis in range(axes) for side in (0, axes)])
+    rows = rows.reshape([chunks.shape[axis] * chunks.shape[axes + axis] for axis in range(axes)])
+    return np.ascontiguousarray(rows[:, *map(slice, row_shape[:-1]), : row_shape[-1] // per_item]).reshape(
+        len(rows), -1
+    )
 
 
 class _Decoded(Rows):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.errors import DataError
+from returnn_runtime.formats.buffers import Buffers
 from returnn_runtime.formats.hdf_bytes import Integers
 from returnn_runtime.formats.hdf_packed import Packed
 from returnn_runtime.formats.hdf_reader import HdfFile
@@ -54,7 +55,7 @@ class HdfSet:
             if ((taken != 0) & ((skipped < 0) | (taken < 0) | (skipped + taken > lengths))).any():
                 raise ValueError(f"The slices from {skipped} of lengths {taken} leave {key!r} of lengths {lengths}.")
             starts, lengths = starts + skipped * (taken != 0), taken
-        batch = np.empty((len(starts), int(lengths.max(initial=0)), *reader.row_shape), reader.dtype)
+        batch = reader.buffers.empty((len(starts), int(lengths.max(initial=0)), *reader.row_shape), reader.dtype)
         if batch.size:
             reader.fill(batch, starts, lengths)
         return batch
@@ -79,6 +80,7 @@ class _Key:
         is_faster_in_memory = self._bytes < _SHORT_BYTES * len(self.lengths) or any(r.is_slow for r in self._rows)
         self._may_load = is_faster_in_memory and self._bytes <= _MEMORY_BYTES and not self.dtype.hasobject
         self._sequences_read = 0
+        self.buffers = Buffers()
 
     @cached_property
     def starts(self) -> Integers:

@@ -20,7 +20,7 @@ _BLOCK_BYTES = 256 << 10
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a file, with its line ends as they are."""
-    with _open(path) as file:
+    with open_bytes(path) as file:
         _check_size(os.fstat(file.fileno()).st_size, str(path))
         return _whole(file, str(path))
 
@@ -39,12 +39,12 @@ def read_lines(path: str | os.PathLike[str]) -> list[str]:
 @contextmanager
 def open_text(path: str | os.PathLike[str]) -> Iterator[Iterator[str]]:
     """The lines of a file of any size, as `open` gives them: LF, CRLF and CR each end a line, and become LF."""
-    with _open(path) as file:
+    with open_bytes(path) as file:
         source = str(path)
-        yield chain.from_iterable(_lines(_decoded(_unpacked(file, source), source), source))
+        yield chain.from_iterable(_lines(decoded_blocks(unpacked_blocks(file, source), source), source))
 
 
-def _open(path: str | os.PathLike[str]) -> io.BufferedReader:
+def open_bytes(path: str | os.PathLike[str]) -> io.BufferedReader:
     try:
         return open(path, "rb")
     except FileNotFoundError:
@@ -54,7 +54,7 @@ def _open(path: str | os.PathLike[str]) -> io.BufferedReader:
 
 
 def _whole(file: io.BufferedReader, source: str) -> str:
-    return "".join(_decoded(_unpacked(file, source, is_kept=True), source))
+    return "".join(decoded_blocks(unpacked_blocks(file, source, is_kept=True), source))
 
 
 def _check_size(size: int, source: str) -> None:
@@ -62,7 +62,7 @@ def _check_size(size: int, source: str) -> None:
         raise DataError(f"{source} holds more than the limit of {MAX_TEXT_BYTES:,} bytes of text. Split it.")
 
 
-def _unpacked(file: io.BufferedReader, source: str, *, is_kept: bool = False) -> Iterator[bytes]:
+def unpacked_blocks(file: io.BufferedReader, source: str, *, is_kept: bool = False) -> Iterator[bytes]:
     is_packed = file.peek(2).startswith(b"\x1f\x8b")
     content, size = gzip.GzipFile(fileobj=file) if is_packed else file, 0
     try:
@@ -80,7 +80,7 @@ def _unpacked(file: io.BufferedReader, source: str, *, is_kept: bool = False) ->
         raise DataError(f"{source}: the compressed data is damaged: {error}.") from None
 
 
-def _decoded(blocks: Iterator[bytes], source: str) -> Iterator[str]:
+def decoded_blocks(blocks: Iterator[bytes], source: str) -> Iterator[str]:
     first, end = next(blocks, b""), 0
     is_wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8")()

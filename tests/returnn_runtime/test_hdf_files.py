@@ -16,6 +16,8 @@ from hdf_samples import ask_hdf_oracle, assert_holds, opened, padded, write_rand
 from tiny_setup import write_words
 
 from returnn_runtime.errors import DataError
+from returnn_runtime.formats.hdf_btree import chunk_table
+from returnn_runtime.formats.hdf_bytes import OpenFile
 from returnn_runtime.formats.hdf_reader import HdfFile, StreamSpec
 from returnn_runtime.formats.hdf_writer import SimpleHDFWriter
 
@@ -266,3 +268,33 @@ threading.Thread(target=lambda held=sequences: threading.Event().wait(), daemon=
     path = write_rows(tmp_path / "a.hdf", ROWS, LENGTHS, compression="gzip")
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_index_of_chunks_is_read_as_h5py_reads_it(tmp_path):
+    with h5py.File(tmp_path / "a.hdf", "w") as file:
+        stored = file.create_dataset("a", data=ROWS, chunks=(1, 27), maxshape=(None, None))  # a tree of three levels
+        stored.attrs.update({f"note {n}": np.arange(50) for n in range(40)})  # which continue its header elsewhere
+    with h5py.File(tmp_path / "a.hdf") as file, closing(OpenFile(file.filename, "a")) as source:
+        listed = []
+        file["a"].id.chunk_iter(lambda chunk: listed.append([*chunk.chunk_offset, chunk.byte_offset]))
+        assert sorted(chunk_table(source, file["a"]).tolist()) == listed
+
+
+@pytest.mark.parametrize("damage", [b"EERT", b"TREE\x01\x07", b"TREE\x01\x00\xff\xff"])
+def test_a_damaged_index_of_chunks_is_named(tmp_path, damage):
+    path = write_rows(tmp_path / "a.hdf", ROWS, LENGTHS, chunks=(93, 20))
+    with open(path, "r+b") as file:
+        file.seek(file.read().rindex(b"TREE\x01\x00"))
+        file.write(damage)
+    with pytest.raises(DataError, match=r"a\.hdf is damaged"):
+        HdfFile(path)
+
+
+def test_a_batch_s_memory_is_used_again_only_when_no_view_of_it_is_left(tmp_path):
+    with opened(write_rows(tmp_path / "a.hdf", ROWS, LENGTHS)) as sequences:
+        kept = sequences.gather("data", np.array([3]))[0, :5].T
+        address = kept.ctypes.data
+        assert sequences.gather("data", np.array([5, 5, 5])).ctypes.data != address
+        assert np.array_equal(kept.T, ROWS[301:306])
+        del kept
+        assert sequences.gather("data", np.array([3])).ctypes.data == address
