@@ -44,11 +44,13 @@ def ordering(directory: Path) -> Iterator[Comparison]:
 
 def gap(directory: Path) -> Iterator[Comparison]:
     settings = _distributed(directory, files=20, count=200, partition_epoch=10)
-    ours, theirs = (
-        1000 * printed(_trained(directory, runtime, **settings, file_cache_opts={"cache_directory": name}), "gap")
-        for name, runtime in ((str(directory / "ours"), _BUNDLED), (str(directory / "theirs"), REAL_RETURNN))
-    )
-    yield Comparison("Idle gap between `DistributeFilesDataset` sub-epochs", ours, theirs, "ms", limit=0)
+
+    def milliseconds(runtime: dict[str, str], cache: str) -> float:
+        options = {"cache_directory": str(directory / cache)}
+        return 1000 * printed(_trained(directory, runtime, **settings, file_cache_opts=options), "gap")
+
+    for work in "Idle gap between `DistributeFilesDataset` sub-epochs", "The same, once the files are cached":
+        yield Comparison(work, milliseconds(_BUNDLED, "ours"), milliseconds(REAL_RETURNN, "theirs"), "ms", limit=0)
 
 
 def small_cache(directory: Path) -> Iterator[Comparison]:
@@ -89,10 +91,8 @@ def index(directory: Path) -> Iterator[Comparison]:
 def _rates(work: str, file: Path, data: object, batch_size: int, contiguous: Path) -> Comparison:
     settings = {"train": {"class": "HDFDataset", "files": [str(file)], "seq_ordering": "laplace:.1000"}}
     options = {"extern_data": {"data": data}, "batch_size": batch_size, "torch_dataloader_opts": _WITHOUT_WORKER}
-    ours, theirs = (
-        max(printed(_trained(file.parent, runtime, **settings, **options), "rate") for _ in range(3))
-        for runtime in (_BUNDLED, REAL_RETURNN)
-    )
+    runs = [_trained(file.parent, runtime, **settings, **options) for runtime in (_BUNDLED, REAL_RETURNN) * 3]
+    ours, theirs = (max(printed(run, "rate") for run in runs[first::2]) for first in range(2))
     return Comparison(work, ours, theirs, "seqs/s", max(padding_rate(contiguous, batch_size) for _ in range(3)))
 
 

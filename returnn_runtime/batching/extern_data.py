@@ -46,6 +46,7 @@ class ExternData:
         self._typed_keys = {key for key, spec in specs.items() if isinstance(spec, Tensor) or spec.get("dtype")}
         self._batch_dims = [batch_dim, *(template.dims[0] for template in self.templates.values())]
         self._count, self._tags = Tensor("batch", (), "int32"), Tensor("seq_tag", [batch_dim], "string")
+        self._sizes = Tensor("time", [batch_dim], "int32")
 
     def check(self, dataset: NativeDataset, *, any_size: Collection[str] = ()) -> None:
         """Raise a `DataError` if a file of `dataset` holds something else. Keys in `any_size` may differ in size."""
@@ -98,7 +99,7 @@ class ExternData:
         owner = timed.setdefault(time, key)
         if time.is_dynamic() and owner == key:
             sizes = torch.from_numpy(lengths.astype(np.int32))
-            time.dyn_size_ext = Tensor(time.name or "time", [batch_dim], "int32", raw_tensor=sizes)
+            time.dyn_size_ext = self._sizes.holding(sizes, time.name)
             return
         wanted = batch.lengths[owner] if time.dimension is None else np.full(len(batch), time.dimension)
         for slot in np.flatnonzero(lengths != wanted):

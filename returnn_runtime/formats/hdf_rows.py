@@ -130,7 +130,7 @@ def _item_places(cells: Shape, chunk: Shape, row_shape: Shape, per_item: int) ->
 
 
 def _as_rows(chunks: NDArray[Any], row_shape: Shape, per_item: int) -> NDArray[Any]:
-    """`chunks` has the axes of the grid, and then those of a chunk. Each row comes flat, without the grid's overhang."""
+    """`chunks` has the axes of the grid, and then those of a chunk. Each row comes flat, without the overhang."""
     axes = chunks.ndim // 2
     rows = chunks.transpose([axis + side for axis in range(axes) for side in (0, axes)])
     rows = rows.reshape([chunks.shape[axis] * chunks.shape[axes + axis] for axis in range(axes)])

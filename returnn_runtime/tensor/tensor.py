@@ -184,9 +184,9 @@ class Tensor:
         template._raw, template.dtype = None, dtype or self.dtype
         return template
 
-    def holding(self, raw: Any) -> Tensor:
+    def holding(self, raw: Any, name: str | None = None) -> Tensor:
         """A copy on `raw`, in its dtype. For the runtime's own use, where `raw` is known to fit."""
-        twin = self.copy()
+        twin = self.copy(name)
         twin._raw, twin.dtype = raw, self.dtype if raw is None else dtype_name(raw)
         return twin
 

@@ -5,12 +5,14 @@ import itertools
 import random
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from dataset_cases import KINDS, Ordered, Plain, by_epoch, case, hdf, only_some, share, with_noise
 from dataset_corpus import batches_of, plain, tags_of
-from tiny_setup import SUPPORT
+from processes import eventually
+from tiny_setup import SUPPORT, write_words
 
 from returnn_runtime.batching import BatchLimits, Loader, Workers, plan_batches, stream_batches
 from returnn_runtime.datasets import Context, HDFDataset, Shard, init_dataset
@@ -123,8 +125,6 @@ def nesting(seed, files):
 
 @pytest.fixture(scope="module")
 def many_files(tmp_path_factory):
-    from tiny_setup import write_words
-
     folder = tmp_path_factory.mktemp("many_files")
     return [write_words(folder / f"{number}.hdf", 2 + number % 3, number) for number in range(33)]
 
@@ -221,3 +221,14 @@ def test_a_file_that_is_cut_short_during_an_epoch_is_named(corpus, tmp_path):
         path.write_bytes(b"")
         with pytest.raises(DataError, match=r"a\.hdf"):
             batches_of(dataset)
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_batches_are_prepared_during_a_step_but_only_a_few(corpus, workers, is_stream):
+    spec, prepared = wrapped(words(corpus), 0) if is_stream else words(corpus), []
+    options = {"workers": workers, "prepare": lambda batch: prepared.append(batch) or batch}
+    with Loader(spec, BatchLimits(max_seqs=10), **options) as loader:
+        for step, _ in enumerate(loader.epoch(1), 1):
+            time.sleep(0.005)
+            eventually(lambda wanted=min(step + 4, 14): len(prepared) == wanted, 10)
+            assert loader.state_dict()["batches"] == step
