@@ -230,5 +230,5 @@ def test_batches_are_prepared_during_a_step_but_only_a_few(corpus, workers, is_s
     with Loader(spec, BatchLimits(max_seqs=10), **options) as loader:
         for step, _ in enumerate(loader.epoch(1), 1):
             time.sleep(0.005)
-            eventually(lambda wanted=min(step + 4, 14): len(prepared) == wanted, 10)
+            eventually(lambda step=step: len(prepared) == min(step + 4, 14), 10)
             assert loader.state_dict()["batches"] == step
