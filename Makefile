@@ -25,11 +25,11 @@ $(BIN)/python:
 
 .venv/.examples: pyproject.toml constraints.txt $(wildcard packaging/*.*) | $(BIN)/python
 	@echo "Installing Merope and PyTorch into .venv"
-	$(PIP) --editable ".[examples]"
+	$(PIP) --editable ".[examples,fast]"
 	@touch $@
 
 .venv/.dev: .venv/.examples
-	$(PIP) --editable ".[examples,dev]"
+	$(PIP) --editable ".[examples,fast,gpu,monitoring,dev]"
 	@touch $@
 
 # Real RETURNN, the oracle of tests and benchmarks. It stays off the import path, so Merope cannot lean on it.
