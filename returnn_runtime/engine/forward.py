@@ -9,9 +9,10 @@ import torch
 
 from returnn_runtime.batching.extern_data import ExternData, read_templates
 from returnn_runtime.config import call_user, require
+from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.model import LoadedModel, Origin, load_model, named_origin, select_device
-from returnn_runtime.engine.options import ForwardOptions, ModelOptions
+from returnn_runtime.engine.model_options import ModelOptions
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.log import logger

@@ -2,19 +2,20 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from returnn_runtime.config import call_user
-from returnn_runtime.engine.options import ModelOptions
-from returnn_runtime.errors import ConfigError
+from returnn_runtime.engine.model_options import ModelOptions
+from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.formats.torch_file import load_torch_file
 from returnn_runtime.log import DETAIL, logger
 from returnn_runtime.training.checkpoints import Checkpoints
 from returnn_runtime.training.seeding import seed_for_model
-from returnn_runtime.training.state import restore_model
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class LoadedModel:
     module: torch.nn.Module
     epoch: int
     steps_done: int
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint holds."""
+        return self.module.state_dict()
 
 
 def select_device(wanted: str | torch.device | None) -> torch.device:
@@ -62,7 +67,9 @@ def named_origin(options: ModelOptions, key: str) -> Origin | None:
     return Origin(file, load_epoch or (int(numbered[1]) if numbered else None))
 
 
-def load_model(options: ModelOptions, origin: Origin | None, device: torch.device) -> LoadedModel:
+def load_model(
+    options: ModelOptions, origin: Origin | None, device: torch.device, *, for_training: bool = False
+) -> LoadedModel:
     """Call `get_model` with the epoch and last step of `origin`, or with (1, 0), and load its parameters."""
     content, epoch, steps_done = {}, 1, 0
     if origin:
@@ -83,3 +90,15 @@ def load_model(options: ModelOptions, origin: Origin | None, device: torch.devic
     logger.info("Model: %s parameters on %s, %s", f"{size:,}", device, f"from {origin.file}" if origin else "new")
     logger.log(DETAIL, "%s", module)
     return LoadedModel(module, epoch, steps_done)
+
+
+def restore_model(model: torch.nn.Module, content: Mapping[str, Any], file: str) -> None:
+    """Load a model file's content, or a bare state dict. Missing parameters are an error; extra ones are not."""
+    try:
+        missing, extra = model.load_state_dict(content.get("model", content), strict=False)
+    except RuntimeError as error:
+        raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
+    if missing:
+        raise DataError(f"{file} lacks these parameters of the model that get_model returns: {', '.join(missing)}.")
+    if extra:
+        logger.warning("%s has parameters that the model lacks: %s.", file, ", ".join(extra))

@@ -9,40 +9,11 @@ from returnn_runtime.batching.limits import Limit
 from returnn_runtime.batching.replacements import for_stage
 from returnn_runtime.config import require
 from returnn_runtime.engine.loading import LoadingOptions
+from returnn_runtime.engine.model_options import ModelOptions
 from returnn_runtime.training.schedule import ScheduleOptions
 from returnn_runtime.training.updater import UpdaterOptions
 
 Function = Callable[..., Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class StorageOptions:
-    model: str | None = None
-    learning_rate_file: str | None = None
-    num_epochs: int = 5
-    save_interval: int = 1
-    cleanup_old_models: bool | dict[str, Any] = False
-
-    def __post_init__(self) -> None:
-        require(self.num_epochs >= 1, "num_epochs", "at least 1")
-        require(self.save_interval >= 1, "save_interval", "at least 1")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions:
-    get_model: Function
-    storage: StorageOptions
-    device: Any = None
-    random_seed: int = 42
-    behavior_version: int = 16
-    load: str | None = None
-    load_epoch: int | None = None
-    import_model_train_epoch1: str | None = None
-    load_model_post_hooks: list[Function] = field(default_factory=list)
-    torch_load_weights_only: bool = True
-
-    def __post_init__(self) -> None:
-        require(16 <= self.behavior_version <= 38, "behavior_version", "from 16 to 38")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,19 +79,3 @@ class TrainOptions:
         """The config's description of each, by name. `train` comes first."""
         top_level = {name: getattr(self.data, name) for name in ("train", "dev", "eval")}
         return {name: spec for name, spec in top_level.items() if spec} | self.eval_datasets
-
-
-@dataclass(frozen=True, kw_only=True)
-class ForwardOptions:
-    forward_step: Function
-    forward_callback: Any
-    model: ModelOptions
-    data: DataOptions
-    forward_data: Any = "eval"
-    model_outputs: dict[str, Any] | None = None
-    sort_dataset: bool = True
-    allow_skipping_seqs_in_forward: bool = False
-
-    def __post_init__(self) -> None:
-        for key in () if self.allow_skipping_seqs_in_forward else ("min_seq_length", "max_seq_length"):
-            require(not getattr(self.data, key), key, "unset in forward, unless allow_skipping_seqs_in_forward is set")

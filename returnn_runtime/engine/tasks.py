@@ -10,7 +10,9 @@ from returnn_runtime.config.keys import INERT, refuse_unsupported, typo_warnings
 from returnn_runtime.config.options import option_keys
 from returnn_runtime.config.process import ProcessOptions
 from returnn_runtime.engine.forward import forward
-from returnn_runtime.engine.options import ForwardOptions, Function, ModelOptions, StorageOptions, TrainOptions
+from returnn_runtime.engine.forward_options import ForwardOptions
+from returnn_runtime.engine.model_options import ModelOptions, StorageOptions
+from returnn_runtime.engine.options import Function, TrainOptions
 from returnn_runtime.engine.train import train
 from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger

@@ -4,7 +4,7 @@ import os
 
 from returnn_runtime.config import require
 from returnn_runtime.engine.model import load_model, select_device
-from returnn_runtime.engine.options import ModelOptions, StorageOptions
+from returnn_runtime.engine.model_options import ModelOptions, StorageOptions
 from returnn_runtime.engine.provenance import runtime_version
 from returnn_runtime.formats.torch_file import save_torch_file
 from returnn_runtime.log import logger

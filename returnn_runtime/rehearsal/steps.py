@@ -11,9 +11,10 @@ from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import read_options
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.engine.forward import forward_data, forward_origin, run_forward
+from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Inputs, Wanted
 from returnn_runtime.engine.model import load_model
-from returnn_runtime.engine.options import ForwardOptions, TrainOptions
+from returnn_runtime.engine.options import TrainOptions
 from returnn_runtime.engine.train import Training, training_data
 from returnn_runtime.forward_callback import ForwardCallbackIface
 from returnn_runtime.rehearsal.labels import with_labels_checked

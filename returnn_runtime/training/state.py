@@ -6,19 +6,6 @@ from typing import Any
 import torch
 
 from returnn_runtime.errors import DataError, TrainingError
-from returnn_runtime.log import logger
-
-
-def restore_model(model: torch.nn.Module, content: Mapping[str, Any], file: str) -> None:
-    """Load a model file's content, or a bare state dict. Missing parameters are an error; extra ones are not."""
-    try:
-        missing, extra = model.load_state_dict(content.get("model", content), strict=False)
-    except RuntimeError as error:
-        raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
-    if missing:
-        raise DataError(f"{file} lacks these parameters of the model that get_model returns: {', '.join(missing)}.")
-    if extra:
-        logger.warning("%s has parameters that the model lacks: %s.", file, ", ".join(extra))
 
 
 def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module, options: Any) -> dict[str, Any]:
