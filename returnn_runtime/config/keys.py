@@ -25,7 +25,6 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "packed_batch_cost": (),
     "packed_batch_size": (),
     "packed_tensors": (),
-    "preload_from_files": (),
     "shuffle_frames_of_nseqs": (),
     "start_batch": ("auto",),
     "start_epoch": ("auto",),
@@ -55,7 +54,6 @@ _ALTERNATIVES = {
 
 INERT = frozenset(
     {
-        "forward_auto_split_batch_on_oom",
         "gpu_local_cpu_affinity",
         "log_batch_size",
         "reset_dev_memory_caches",
