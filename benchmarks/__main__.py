@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import configs, data, graphs, manager, training
+from benchmarks import configs, data, graphs, lion, manager, training
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "index": data.index,
     "cache": data.small_cache,
     "training": training.example,
+    "lion": lion.steps,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
