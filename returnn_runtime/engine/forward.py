@@ -1,23 +1,24 @@
 """The forward loop: each sequence's outputs go to the config's callback."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 
-from returnn_runtime.batching.extern_data import ExternData, read_templates
+from returnn_runtime.batching import Padded
+from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user, require
 from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.model import LoadedModel, Origin, load_model, named_origin, select_device
 from returnn_runtime.engine.model_options import ModelOptions
-from returnn_runtime.errors import ConfigError
+from returnn_runtime.engine.outputs import announced_outputs, per_sequence
+from returnn_runtime.engine.parameters import some_of
+from returnn_runtime.engine.splitting import in_parts_that_fit
+from returnn_runtime.forward_callback import ForwardCallbackIface
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.log import logger
-from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor import Tensor, TensorDict
 from returnn_runtime.training.checkpoints import Checkpoints
 
 
@@ -26,16 +27,16 @@ def forward(options: ForwardOptions) -> None:
     extern_data = ExternData(options.data.extern_data, device, for_inference=True)
     with Inputs(options.data, extern_data, options.model.random_seed, options.data.loading.workers()) as inputs:
         source = inputs.open(forward_data(options))
-        origin = forward_origin(options.model)
-        model = load_model(options.model, origin, device)
-        if origin is None and list(model.module.parameters()):
-            logger.warning('The model runs with its initial parameters. config["load"] names a checkpoint.')
+        model = load_model(options.model, forward_origin(options.model), device)
+        if model.unloaded:
+            advice = 'config["load"] names a checkpoint.'
+            logger.warning("The model runs with its initial parameters in %s. %s", some_of(model.unloaded), advice)
         run_forward(options, model, source, extern_data)
 
 
 @torch.no_grad()
 def run_forward(options: ForwardOptions, model: LoadedModel, source: Input, extern_data: ExternData) -> None:
-    expected = None if options.model_outputs is None else read_templates(options.model_outputs, "model_outputs")
+    step = _Step(options, model, extern_data)
     callback = options.forward_callback() if callable(options.forward_callback) else options.forward_callback
     is_callback = all(hasattr(callback, method) for method in ("init", "process_seq", "finish"))
     require(is_callback, "forward_callback", "a ForwardCallbackIface, its class, or a function that returns one")
@@ -43,28 +44,54 @@ def run_forward(options: ForwardOptions, model: LoadedModel, source: Input, exte
     model.module.eval()
     callback.init(model=model.module)
     for batch in source.epoch(model.epoch):
-        if expected:
-            expected.reset_content()
-        step = max(model.steps_done - 1, 0)
-        context = RunCtx(stage="forward_step", epoch=model.epoch, step=step, expected_outputs=expected)
-        with context.active():
-            call_user(options.forward_step, model=model.module, extern_data=extern_data.fill(batch))
-            context.check_outputs_complete()
-            pieces = {name: _per_sequence(output, len(batch)) for name, output in context.outputs.data.items()}
-            for tag in batch.tags.tolist():
-                outputs = TensorDict()
-                outputs.data = {name: next(piece) for name, piece in pieces.items()}
-                callback.process_seq(seq_tag=tag, outputs=outputs)
+        if options.forward_auto_split_batch_on_oom:
+            in_parts_that_fit(batch, extern_data.device, step.run, lambda result: result.hand_to(callback))
+        else:
+            step.run(batch).hand_to(callback)
         count += len(batch)
         logger.debug("Forward: %d sequences%s", count, "" if batch.progress is None else f" ({batch.progress:.0%})")
     callback.finish()
     logger.info("Forward is complete: %d sequences in %.1f s", count, time.monotonic() - started)
 
 
+@dataclass(frozen=True)
+class _Result:
+    context: RunCtx
+    tags: list[str]
+    outputs: dict[str, list[Tensor]]
+
+    def hand_to(self, callback: ForwardCallbackIface) -> None:
+        with self.context.active():
+            for index, tag in enumerate(self.tags):
+                outputs = TensorDict()
+                outputs.data = {name: pieces[index] for name, pieces in self.outputs.items()}
+                callback.process_seq(seq_tag=tag, outputs=outputs)
+
+
+class _Step:
+    """All that is done with a batch before the callback sees any of it, and so may be done again."""
+
+    def __init__(self, options: ForwardOptions, model: LoadedModel, extern_data: ExternData) -> None:
+        self._function, self._model, self._extern_data = options.forward_step, model, extern_data
+        self._expected = announced_outputs(options.model_outputs)
+
+    def run(self, batch: Padded) -> _Result:
+        model, expected = self._model, self._expected
+        if expected:
+            expected.reset_content()
+        step = max(model.steps_done - 1, 0)
+        context = RunCtx(stage="forward_step", epoch=model.epoch, step=step, expected_outputs=expected)
+        with context.active():
+            call_user(self._function, model=model.module, extern_data=self._extern_data.fill(batch))
+        context.check_outputs_complete()
+        outputs = {name: per_sequence(output, len(batch)) for name, output in context.outputs.data.items()}
+        return _Result(context, batch.tags.tolist(), outputs)
+
+
 def forward_data(options: ForwardOptions) -> Wanted:
     # Longest first: little padding, and a batch too large for memory shows at once.
     name, longest_first = options.forward_data, options.sort_dataset
-    if not isinstance(name, str):
+    if not (isinstance(name, str) and name.isidentifier()):
         return Wanted("forward_data", name, is_top_level=False, longest_first=longest_first)
     spec = getattr(options.data, name) if name in ("train", "dev", "eval") else None
     require(
@@ -80,37 +107,3 @@ def forward_origin(options: ModelOptions) -> Origin | None:
     checkpoints = Checkpoints(options.storage.model or "")
     epochs = checkpoints.epochs(options.storage.num_epochs) if checkpoints.prefix else []
     return Origin(checkpoints.model_file(epochs[-1]), epochs[-1]) if epochs else None
-
-
-def _per_sequence(output: Tensor, count: int) -> Iterator[Tensor]:
-    """Each sequence of `output`, on NumPy, cut to its own lengths."""
-    if batch_dim not in output.dims or output.raw_tensor.shape[output.dims.index(batch_dim)] != count:
-        shape = tuple(output.raw_tensor.shape)
-        raise ConfigError(f"The output {output} of shape {shape} needs a batch_dim with the batch's {count} sequences.")
-    dims = [dim for dim in output.dims if dim != batch_dim]
-    array = _to_numpy(output.copy_compatible_to_dims_raw([batch_dim, *dims]))
-    sizes = {
-        axis: _per_sequence(dim.get_size_tensor(), count)
-        for axis, dim in enumerate(dims)
-        if dim.dyn_size_ext is not None and batch_dim in dim.dyn_size_ext.dims
-    }
-    template = output.copy_template(dtype=dtype_name(array))
-    for index in range(count):
-        own_dims, cut = list(dims), [slice(None)] * len(dims)
-        for axis, size in sizes.items():
-            own_dims[axis] = Dim(next(size), name=dims[axis].name, kind=dims[axis].kind)
-            length, room = own_dims[axis].get_dim_value(), array.shape[axis + 1]
-            if not 0 <= length <= room:
-                raise ConfigError(
-                    f"The output {output} has {room} entries along {dims[axis]}, but a length of {length}."
-                )
-            cut[axis] = slice(length)
-        piece = template.copy_template_new_dim_tags(own_dims)
-        piece.raw_tensor = array[index, ...][(*cut, ...)]
-        yield piece
-
-
-def _to_numpy(raw: Any) -> Any:
-    if not isinstance(raw, torch.Tensor):
-        return np.asarray(raw)
-    return (raw.float() if raw.dtype == torch.bfloat16 else raw).numpy(force=True)

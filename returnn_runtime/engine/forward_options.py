@@ -16,9 +16,10 @@ class ForwardOptions:
     model: ModelOptions
     data: DataOptions
     forward_data: Any = "eval"
-    model_outputs: dict[str, Any] | None = None
+    model_outputs: Any = None
     sort_dataset: bool = True
     allow_skipping_seqs_in_forward: bool = False
+    forward_auto_split_batch_on_oom: bool = False
 
     def __post_init__(self) -> None:
         for key in () if self.allow_skipping_seqs_in_forward else ("min_seq_length", "max_seq_length"):

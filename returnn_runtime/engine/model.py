@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,10 @@ import torch
 
 from returnn_runtime.config import call_user
 from returnn_runtime.engine.model_options import ModelOptions
-from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.formats.torch_file import load_torch_file
+from returnn_runtime.engine.parameters import Parameters
+from returnn_runtime.engine.preloading import Preload
+from returnn_runtime.errors import ConfigError
+from returnn_runtime.formats.torch_file import load_torch_file, parameters_in
 from returnn_runtime.log import DETAIL, logger
 from returnn_runtime.training.checkpoints import Checkpoints
 from returnn_runtime.training.seeding import seed_for_model
@@ -31,9 +32,11 @@ class LoadedModel:
     module: torch.nn.Module
     epoch: int
     steps_done: int
+    unloaded: list[str]
+    """The parameters that have their initial values, without the config saying so."""
 
     def state_dict(self) -> dict[str, Any]:
-        """What a checkpoint holds."""
+        """What a checkpoint holds, which is without the parameters that are always preloaded."""
         return self.module.state_dict()
 
 
@@ -63,42 +66,65 @@ def named_origin(options: ModelOptions, key: str) -> Origin | None:
         raise ConfigError(f'config["{key}"] names the checkpoint {name}, but there is no such file.')
     if key == "import_model_train_epoch1":
         return Origin(file, 0)
-    numbered = re.search(r"\.(\d+)\.pt$", file.resolve().name)
-    return Origin(file, load_epoch or (int(numbered[1]) if numbered else None))
+    numbered = re.match(r".*\.(\d+)", file.resolve().name)
+    return Origin(file, load_epoch or (numbered and int(numbered[1])) or None)
 
 
 def load_model(
-    options: ModelOptions, origin: Origin | None, device: torch.device, *, for_training: bool = False
+    options: ModelOptions,
+    origin: Origin | None,
+    device: torch.device,
+    *,
+    for_training: bool = False,
+    for_initialization: bool = False,
 ) -> LoadedModel:
-    """Call `get_model` with the epoch and last step of `origin`, or with (1, 0), and load its parameters."""
-    content, epoch, steps_done = {}, 1, 0
+    """Call `get_model` with the epoch and last step of `origin`, or with (1, 0), and load its parameters.
+
+    The task decides which entries of `preload_from_files` apply. With neither flag it is forward.
+    """
+    state, epoch, steps_done = _read(origin, options) if origin else ({}, 1, 0)
+    is_beginning = (for_training or for_initialization) and (origin is None or epoch == 0)
+    preloads = _preloads_that_apply(options, is_training=for_training, is_beginning=is_beginning)
+    module = _build(options, device, epoch, max(steps_done - 1, 0))
+    parameters = Parameters(module)
     if origin:
-        content = load_torch_file(origin.file, weights_only=options.torch_load_weights_only)
-        epoch = content.get("epoch", 1) if origin.epoch is None else origin.epoch
-        steps_done = content.get("step", 1)
-    last_step = max(steps_done - 1, 0)
-    seed_for_model(epoch, last_step, options.random_seed)
-    module = call_user(options.get_model, epoch=epoch, step=last_step, device=str(device))
-    if not isinstance(module, torch.nn.Module):
-        raise ConfigError(f"get_model must return a torch.nn.Module, but returned {module!r:.100}.")
-    if origin:
-        restore_model(module, content, str(origin.file))
+        parameters.restore(state, origin.file)
+    del state  # only one file is in memory at a time
+    for preload in reversed(preloads):
+        preload.apply(parameters)
+    parameters.require_complete()
+    size = sum(param.numel() for param in module.parameters())
     module.to(device)
+    parameters.freeze()
     for hook in options.load_model_post_hooks:
         call_user(hook, model=module)
-    size = sum(param.numel() for param in module.parameters())
     logger.info("Model: %s parameters on %s, %s", f"{size:,}", device, f"from {origin.file}" if origin else "new")
     logger.log(DETAIL, "%s", module)
-    return LoadedModel(module, epoch, steps_done)
+    return LoadedModel(module, epoch, steps_done, parameters.unloaded())
 
 
-def restore_model(model: torch.nn.Module, content: Mapping[str, Any], file: str) -> None:
-    """Load a model file's content, or a bare state dict. Missing parameters are an error; extra ones are not."""
-    try:
-        missing, extra = model.load_state_dict(content.get("model", content), strict=False)
-    except RuntimeError as error:
-        raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
-    if missing:
-        raise DataError(f"{file} lacks these parameters of the model that get_model returns: {', '.join(missing)}.")
-    if extra:
-        logger.warning("%s has parameters that the model lacks: %s.", file, ", ".join(extra))
+def _read(origin: Origin, options: ModelOptions) -> tuple[dict[str, Any], int, int]:
+    """The state dict, its epoch, and the steps done."""
+    content = load_torch_file(origin.file, weights_only=options.torch_load_weights_only)
+    state = parameters_in(content)
+    facts = {} if state is content else content
+    return state, facts.get("epoch", 1) if origin.epoch is None else origin.epoch, facts.get("step", 1)
+
+
+def _preloads_that_apply(options: ModelOptions, *, is_training: bool, is_beginning: bool) -> list[Preload]:
+    preloads = []
+    for where, entry in options.preloads().items():
+        if entry.applies(is_training=is_training, is_beginning=is_beginning):
+            preloads.append(Preload(entry, where, weights_only=options.torch_load_weights_only))
+        else:
+            purpose = "a training that begins anew" if entry.init_for_train else "other tasks, without init_for_train"
+            logger.info("%s is not loaded: it is for %s.", where, purpose)
+    return preloads
+
+
+def _build(options: ModelOptions, device: torch.device, epoch: int, step: int) -> torch.nn.Module:
+    seed_for_model(epoch, step, options.random_seed)
+    module = call_user(options.get_model, epoch=epoch, step=step, device=str(device))
+    if not isinstance(module, torch.nn.Module):
+        raise ConfigError(f"get_model must return a torch.nn.Module, but returned {module!r:.100}.")
+    return module

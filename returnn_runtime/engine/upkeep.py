@@ -3,7 +3,7 @@
 import os
 
 from returnn_runtime.config import require
-from returnn_runtime.engine.model import load_model, select_device
+from returnn_runtime.engine.model import load_model, named_origin, select_device
 from returnn_runtime.engine.model_options import ModelOptions, StorageOptions
 from returnn_runtime.engine.provenance import runtime_version
 from returnn_runtime.formats.torch_file import save_torch_file
@@ -14,11 +14,12 @@ from returnn_runtime.training.history import History
 
 
 def initialize_model(options: ModelOptions) -> None:
-    """Save the parameters that a training would begin with, as `<model>.pt`."""
+    """Save the initial parameters, with those that the config loads over them, as `<model>.pt`."""
     file = f"{options.storage.model}.pt"
     require(options.storage.model, "model", "set: the name of the file to write, without .pt")
     require(not os.path.exists(file), "model", f"a new name, as {file} exists")
-    state = load_model(options, None, select_device(options.device)).module.state_dict()
+    origin = named_origin(options, "load") or named_origin(options, "load_epoch")
+    state = load_model(options, origin, select_device(options.device), for_initialization=True).state_dict()
     save_torch_file(file, {"model": state, "epoch": 0, "step": 0, "returnn_version": runtime_version()})
     logger.info("Saved %s", file)
 
@@ -27,10 +28,4 @@ def cleanup_old_models(options: StorageOptions) -> None:
     for key in ("model", "learning_rate_file"):
         require(getattr(options, key), key, "set, to tell which checkpoints to keep")
     policy, history = KeepPolicy.from_option(options.cleanup_old_models), History(options.learning_rate_file)
-    delete_old_models(Checkpoints(str(options.model)), policy, history, up_to=options.num_epochs)
-
-
-def delete_old_models(checkpoints: Checkpoints, policy: KeepPolicy, history: History, *, up_to: int) -> None:
-    for epoch in policy.dispensable(checkpoints.epochs(up_to), history.epochs):
-        checkpoints.delete(epoch)
-        logger.info("Deleted %s", checkpoints.model_file(epoch))
+    Checkpoints(str(options.model)).prune(policy, history, up_to=options.num_epochs)

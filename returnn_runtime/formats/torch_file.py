@@ -1,4 +1,4 @@
-"""The container of checkpoints and optimizer files: what `torch.save` writes."""
+"""The container of checkpoints and optimizer files: what `torch.save` writes. Models may also be safetensors."""
 
 import os
 import pickle
@@ -27,6 +27,8 @@ def save_torch_file(path: str | os.PathLike[str], content: dict[str, Any]) -> No
 
 def load_torch_file(path: str | os.PathLike[str], *, weights_only: bool = True) -> dict[str, Any]:
     """The file's dict, on the CPU. With `weights_only`, a file that would run code is refused."""
+    if os.fspath(path).endswith(".safetensors"):
+        return _load_safetensors(path)
     if zipfile.is_zipfile(path) and (damage := find_damage(path)):
         raise DataError(f"{path} is damaged: {damage}.")
     try:
@@ -43,6 +45,12 @@ def load_torch_file(path: str | os.PathLike[str], *, weights_only: bool = True) 
     return content
 
 
+def parameters_in(content: dict[str, Any]) -> dict[str, Any]:
+    """The state dict of a model file, which may hold nothing else."""
+    state = content.get("model")
+    return state if isinstance(state, dict) else content
+
+
 def find_damage(path: str | os.PathLike[str]) -> str | None:
     """What is wrong with the file, by the checksums that it carries and `torch.load` does not look at."""
     try:
@@ -51,3 +59,13 @@ def find_damage(path: str | os.PathLike[str]) -> str | None:
     except _DAMAGE as error:
         return f"it is cut short or overwritten ({error})"
     return f"the checksum of its part {member} is wrong" if member else None
+
+
+def _load_safetensors(path: str | os.PathLike[str]) -> dict[str, Any]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        return load_file(os.fspath(path))
+    except (SafetensorError, OSError) as error:
+        raise DataError(f"{path} is damaged or is not a safetensors file: {error}") from error

@@ -66,8 +66,8 @@ class Take:
     def drop_absent_checkpoints(self, settings: dict[str, Any]) -> None:
         """All or none, since each may hold only a part of the model."""
         files = {key: [settings[key]] for key in ("load", "import_model_train_epoch1") if settings.get(key)}
-        if preloads := settings.get("preload_from_files"):
-            files["preload_from_files"] = [options.get("filename") for options in preloads.values()]
+        if preloads := _preloads_from_files(settings):
+            files["preload_from_files"] = [options["filename"] for options in preloads.values()]
         pending = [key for key in files if any(map(self._is_pending, files[key]))]
         if not (pending or (files and self.ignores_files)):
             self.has_read_files = self.has_checkpoint = bool(files)
@@ -76,8 +76,12 @@ class Take:
             for name in names:
                 if isinstance(name, str) and not (self._is_pending(name) or glob.glob(f"{glob.escape(name)}*")):
                     raise DataError(f'{name}, which config["{key}"] names, does not exist. Correct the path.')
-        for key in (*files, "load_epoch"):
+        for key in ("load", "import_model_train_epoch1", "load_epoch"):
             settings.pop(key, None)
+        for name, options in preloads.items():
+            # The entry stays, so that its options and its prefix are checked.
+            without_file = {**options, "filename": None, "prefix": options.get("prefix") or ""}
+            settings["preload_from_files"] = {**settings["preload_from_files"], name: without_file}
         settings["allow_random_model_init"] = True
         reason = f'of config["{pending[0]}"] does not exist yet' if pending else "cannot be held against a guess"
         self.notes.append(f"The checkpoint {reason}, so the model had its initial parameters.")
@@ -92,3 +96,14 @@ class Take:
                 f"The forward_callback did not write {', '.join(missing)}, which output_files names. "
                 f"It must do so in the current folder, which held: {', '.join(sorted(os.listdir())) or 'nothing'}."
             )
+
+
+def _preloads_from_files(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The entries of `preload_from_files` whose file this task reads. Malformed ones are left for the run to refuse."""
+    entries, is_training = settings.get("preload_from_files"), settings.get("task", "train") == "train"
+    return {
+        name: options
+        for name, options in (entries.items() if isinstance(entries, dict) else ())
+        if isinstance(options, dict) and options.get("filename")
+        if (when := options.get("init_for_train")) == "always" or bool(when) == is_training
+    }
