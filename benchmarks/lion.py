@@ -9,7 +9,7 @@ from returnn_runtime.upstream import COMPAT_ROOT
 
 _SCRIPT = Path(__file__).with_name("lion_script.py")
 _BUNDLED = {"PYTHONPATH": COMPAT_ROOT, "PYTHONSAFEPATH": "1"}
-_WIDE = 5  # so wide that the GPU takes longer over a step than the host does
+_WIDE = 6  # so wide that the GPU takes longer over a step than the host does
 
 
 def steps(directory: Path) -> Iterator[Comparison]:

@@ -62,8 +62,8 @@ def main(device: str, dtype: torch.dtype, width: int) -> None:
         figures["step"], sums = _on_cpu(optimizer.step, lambda: (a.add_(b), c.add_(d)))
         figures["traffic"] = sums * _ACCESSES / 6
     else:
-        source, target = torch.randn(2, count * _ACCESSES // 2 // 1024, 1024, device=device, dtype=dtype)
-        figures["traffic"] = _on_gpu(lambda: target.copy_(source), repeats=10)
+        source, target = copied = torch.randn(2, 1 << 28, device=device, dtype=dtype)
+        figures["traffic"] = _on_gpu(lambda: target.copy_(source), repeats=10) * count * _ACCESSES / copied.numel()
         figures["step"] = _on_gpu(optimizer.step, repeats=10)
         figures["queued"] = _on_gpu(optimizer.step, repeats=1, head_start=200_000_000)
     for name, figure in figures.items():

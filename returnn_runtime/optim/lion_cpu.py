@@ -13,6 +13,7 @@ import torch
 from llvmlite import ir
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+from numba.np.numpy_support import carray
 
 from returnn_runtime.optim.lion_table import BLOCK, GRAD, MOMENTUM, PARAM, RULE, SIZE, START, Kernel, Table
 
@@ -48,9 +49,9 @@ def _compiled(real: np.dtype[Any]) -> Callable[..., None]:
             if count <= 0:
                 continue
             skipped = first * rules.itemsize
-            params = numba.carray(_pointer(row[PARAM] + skipped), count, rules.dtype)
-            grads = numba.carray(_pointer(row[GRAD] + skipped), count, rules.dtype)
-            momenta = numba.carray(_pointer(row[MOMENTUM] + skipped), count, rules.dtype)
+            params = carray(_pointer(row[PARAM] + skipped), count, rules.dtype)
+            grads = carray(_pointer(row[GRAD] + skipped), count, rules.dtype)
+            momenta = carray(_pointer(row[MOMENTUM] + skipped), count, rules.dtype)
             shrink, step, blend_old, blend_new, memory_old, memory_new = rules[row[RULE]]
             for index in range(count):
                 grad, momentum = grads[index], momenta[index]

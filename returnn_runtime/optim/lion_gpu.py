@@ -57,12 +57,15 @@ def update_blocks(rows, row_count, rules, element: tl.constexpr):
     params = tl.load(row + _PARAM) + skipped
     grads = tl.load(row + _GRAD) + skipped
     momenta = tl.load(row + _MOMENTUM) + skipped
+    lanes = tl.arange(0, _BLOCK)
     # Triton emits 16-byte accesses only for a pointer that is promised to be aligned, and without a mask.
     if (count >= _BLOCK) & ((params | grads | momenta) % 16 == 0):
-        _update(_aligned(params, element), _aligned(grads, element), _aligned(momenta, element), rule, None)
+        _update(_aligned(params, element), _aligned(grads, element), _aligned(momenta, element), rule, lanes, None)
     else:
+        # With the same shape as above, these scalar loads would get its layout, and would not be coalesced.
+        row_of_lanes = lanes[None, :]
         pointer: tl.constexpr = tl.pointer_type(element)
-        _update(params.to(pointer), grads.to(pointer), momenta.to(pointer), rule, tl.arange(0, _BLOCK) < count)
+        _update(params.to(pointer), grads.to(pointer), momenta.to(pointer), rule, row_of_lanes, row_of_lanes < count)
 
 
 @triton.jit
@@ -84,8 +87,7 @@ def _aligned(address, element: tl.constexpr):
 
 
 @triton.jit
-def _update(params, grads, momenta, rule, mask):
-    lanes = tl.arange(0, _BLOCK)
+def _update(params, grads, momenta, rule, lanes, mask):
     param = tl.load(params + lanes, mask).to(tl.float32)
     grad = tl.load(grads + lanes, mask).to(tl.float32)
     momentum = tl.load(momenta + lanes, mask).to(tl.float32)
