@@ -1,6 +1,6 @@
 """The errors that a user can put right: each says what happened, where, and what to do."""
 
-__all__ = ["ConfigError", "DataError", "TrainingError", "UserError"]
+__all__ = ["ConfigError", "DataError", "Interrupted", "StalePosition", "TrainingError", "UserError"]
 
 
 class UserError(Exception):
@@ -15,5 +15,17 @@ class DataError(UserError, ValueError):
     """A file is damaged, or does not hold what the config says."""
 
 
+class StalePosition(DataError):
+    """A saved position in an epoch lies in other batches than the epoch has now."""
+
+
 class TrainingError(RuntimeError):
     """Training cannot go on from its present state."""
+
+
+class Interrupted(BaseException):
+    """A signal has asked a training to stop, and it has, with its state saved."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 
 from returnn_runtime.config import Config, as_global_config, read_options
 from returnn_runtime.config.process import ProcessOptions
+from returnn_runtime.errors import Interrupted
 from returnn_runtime.log import logger, logging_to
 from returnn_runtime.supervisor import Failure, Link
 from returnn_runtime.upstream import claim_returnn_name
@@ -24,6 +25,12 @@ def run_trainer(files: Sequence[str], overrides: Mapping[str, str], link: Link |
         log.enter_context(logging_to())
         try:
             _run(files, overrides, link or Link(), log)
+        except Interrupted as stop:
+            if link:
+                link.interrupted(stop.signal)
+            else:
+                logger.error("Interrupted by %s.", signal.Signals(stop.signal).name)
+            return 128 + stop.signal
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
         except (Exception, SystemExit) as error:  # a step that calls sys.exit(0) has not completed the task
@@ -43,7 +50,10 @@ def _run(files: Sequence[str], overrides: Mapping[str, str], link: Link, log: Ex
     options = read_options(ProcessOptions, config.typed_dict)
     log.enter_context(logging_to(options.log_files, options.verbosity))
     restart = options.use_train_proc_manager and options.task == "train"
-    link.configured(restart=restart, log_files=options.log_files, verbosity=options.verbosity)
+    hang_seconds = options.hang_timeout_seconds if restart else None
+    link.configured(
+        restart=restart, log_files=options.log_files, verbosity=options.verbosity, hang_seconds=hang_seconds
+    )
     if options.PYTORCH_CUDA_ALLOC_CONF:
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = options.PYTORCH_CUDA_ALLOC_CONF
 
@@ -53,7 +63,7 @@ def _run(files: Sequence[str], overrides: Mapping[str, str], link: Link, log: Ex
         logger.warning("%s", warning)
     if options.task == "train":
         logger.info("Trainer started, pid %d", os.getpid())
-    run_task(config, link.saved)
+    run_task(config, link)
     link.completed()
 
 

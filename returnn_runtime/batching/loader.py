@@ -15,7 +15,7 @@ from returnn_runtime.batching.streamed import Tally
 from returnn_runtime.datasets import Context, Dataset
 from returnn_runtime.datasets.factory import open_native, resolve
 from returnn_runtime.datasets.native import NativeDataset
-from returnn_runtime.errors import DataError
+from returnn_runtime.errors import DataError, StalePosition
 from returnn_runtime.log import logger
 from returnn_runtime.workers import OwnRandomState, Workers
 
@@ -98,7 +98,8 @@ class Loader:
 
     def _read_again(self, reading: Reading, state: Mapping[str, int]) -> Padded:
         if (batch := next(reading, None)) is None or _checksum(batch) != state["checksum"]:
-            raise DataError(
+            self._resumed = None
+            raise StalePosition(
                 f"Epoch {state['epoch']} of {self._label} cannot go on after batch {state['batches']}, which is no "
                 "longer the same: the data or its options have changed. Begin the epoch again."
             )

@@ -8,27 +8,20 @@ from returnn_runtime.config.source import Config
 from returnn_runtime.errors import ConfigError
 
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
-    "apply_cleanup_old_models_to_optim_states": (),
     "context_window": (1,),
-    "custom_training_step": (),
-    "default_float_dtype": ("float32",),
     "dry_run": (),
     "grad_clip": (),
     "grad_norm_to_clip_to_zero": (),
-    "grad_scaler": (),
     "gradient_clip_avg_norm": (),
     "gradient_clip_norm": (),
     "gradient_nan_inf_filter": (),
     "lm_dataset_debug_limit_line_count": (),
     "maximize_grad_norm": (),
-    "num_allowed_consec_invalid_gradient_steps": (),
     "packed_batch_cost": (),
     "packed_batch_size": (),
     "packed_tensors": (),
     "shuffle_frames_of_nseqs": (),
     "start_batch": ("auto",),
-    "start_epoch": ("auto",),
-    "torch_amp": (),
     "torch_cuda_graph": (),
     "torch_distributed": (),
     "torch_optimizer_step": (),
@@ -40,34 +33,32 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 """Options that would change results, each with the values that leave it off, besides empty ones."""
 
 _ON_WHEN_EMPTY = {
-    "grad_scaler",
-    "num_allowed_consec_invalid_gradient_steps",
-    "torch_amp",
     "torch_cuda_graph",
     "torch_distributed",
 }
 _ALTERNATIVES = {
     "grad_clip": "Use gradient_clip or gradient_clip_global_norm.",
     "gradient_clip_norm": "Use gradient_clip_global_norm.",
-    "start_epoch": "Training continues from the last complete epoch by itself.",
 }
 
 INERT = frozenset(
     {
         "gpu_local_cpu_affinity",
-        "log_batch_size",
         "reset_dev_memory_caches",
         "stop_for_resubmission_when_low_time_left",
-        "torch_log_memory_usage",
         "torch_profile",
         "torch_watch_stall",
-        "use_lovely_tensors",
-        "use_tensorboard",
         "wandb_opts",
-        "watch_memory",
     }
 )
 """Options that cannot change results, and do nothing here."""
+
+WITHOUT_EFFECT_ON_RESULTS = INERT | {
+    *("PYTORCH_CUDA_ALLOC_CONF", "cache_size", "cleanup_old_models", "data_workers", "file_cache_opts"),
+    *("hang_timeout_seconds", "learning_rate_file", "log", "log_batch_size", "log_verbosity", "model", "num_epochs"),
+    *("save_interval", "save_state_every_seconds", "tensorboard_opts", "torch_log_memory_usage", "use_lovely_tensors"),
+    *("use_tensorboard", "use_train_proc_manager", "watch_memory"),
+}
 
 
 def refuse_unsupported(config: Config) -> None:

@@ -9,6 +9,7 @@ class ProcessOptions:
     log: str | list[str] | None = None
     log_verbosity: int | list[int] = 3
     use_train_proc_manager: bool = False
+    hang_timeout_seconds: float | None = 3600.0
     PYTORCH_CUDA_ALLOC_CONF: str | None = None
 
     @property

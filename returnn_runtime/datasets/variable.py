@@ -1,12 +1,13 @@
 """A dataset that a function chooses anew for each epoch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.config import call_user
+from returnn_runtime.config.nested import are_same
 from returnn_runtime.datasets.epochs import Epoch
 from returnn_runtime.datasets.factory import open_native
 from returnn_runtime.datasets.native import NativeDataset, Picker
@@ -54,7 +55,7 @@ class VariableDataset(Wrapper):
     def _switch_to(self, epoch: int) -> NativeDataset:
         with OwnRandomState(self.context.seed, self.random_seed_offset, epoch):
             spec = call_user(self._get_dataset, self=self, epoch=epoch)
-        known = [place for place, (other, _) in enumerate(self._open) if _are_same(spec, other)]
+        known = [place for place, (other, _) in enumerate(self._open) if are_same(spec, other)]
         if known:
             self._open.append(self._open.pop(known[0]))
         else:
@@ -67,11 +68,3 @@ class VariableDataset(Wrapper):
     def _keep(self, count: int) -> None:
         while len(self._open) > max(count, 0):
             self._open.pop(0)[1].close()
-
-
-def _are_same(a: Any, b: Any) -> bool:
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(_are_same(a[key], b[key]) for key in a)
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_are_same, a, b))
-    return a is b or (type(a) is type(b) and (a == b) is True)

@@ -1,6 +1,6 @@
 """A task's datasets: opened with the config's defaults, checked, and cut into batches."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +20,10 @@ _LIMITS_BY_KEY = ("batch_size", "min_seq_length", "max_seq_length")
 
 class Input(Protocol):
     def epoch(self, number: int) -> Iterator[Padded]: ...
+
+    def state_dict(self) -> dict[str, int]: ...
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,11 @@ from returnn_runtime.batching.replacements import for_stage
 from returnn_runtime.config import require
 from returnn_runtime.engine.loading import LoadingOptions
 from returnn_runtime.engine.model_options import ModelOptions
+from returnn_runtime.monitoring.monitor import MonitorOptions
+from returnn_runtime.training.optimizers import OptimizerOptions
+from returnn_runtime.training.precision import PrecisionOptions
 from returnn_runtime.training.schedule import ScheduleOptions
-from returnn_runtime.training.updater import UpdaterOptions
+from returnn_runtime.training.step import ordinary, without_optimizer
 
 Function = Callable[..., Any]
 
@@ -54,17 +57,50 @@ class DataOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions:
-    train_step: Function
-    model: ModelOptions
-    data: DataOptions
-    schedule: ScheduleOptions
-    updater: UpdaterOptions
-    eval_datasets: dict[str, Any] = field(default_factory=dict)
+class StepOptions:
+    """What is done with each batch."""
+
+    optimizers: OptimizerOptions
+    precision: PrecisionOptions
+    train_step: Function | None = None
+    custom_training_step: Function | None = None
     epoch_start: Function | None = None
     epoch_end: Function | None = None
     calculate_exp_loss: bool = False
-    stop_on_nonfinite_train_score: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.custom_training_step:
+            require(self.train_step, "train_step", "set: the function that marks the losses of a batch")
+            require(len(self.optimizers.specs) == 1, "custom_training_step", "set, as there are several optimizers")
+
+    def function(self, *, is_training: bool) -> Function:
+        if self.custom_training_step and (is_training or not self.train_step):
+            return self.custom_training_step
+        assert self.train_step
+        return ordinary(self.train_step) if is_training else without_optimizer(self.train_step)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What holds for all epochs."""
+
+    monitor: MonitorOptions
+    get_epoch_config: Function | None = None
+    torch_compile: bool | dict[str, Any] = False
+    save_state_every_seconds: float | None = 900.0
+
+    def __post_init__(self) -> None:
+        require((self.save_state_every_seconds or 0) >= 0, "save_state_every_seconds", "positive, or 0 for never")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    model: ModelOptions
+    step: StepOptions
+    data: DataOptions
+    schedule: ScheduleOptions
+    run: RunOptions
+    eval_datasets: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require(self.data.train, "train", "set: the dataset to train on")

@@ -28,6 +28,15 @@ def machine_facts(device: torch.device) -> dict[str, Any]:
     }
 
 
+def peak_memory(device: torch.device) -> dict[str, float]:
+    """RETURNN's `:meta:` entries on a GPU's memory since the last call."""
+    if device.type != "cuda":
+        return {}
+    peaks = {"alloc": torch.cuda.max_memory_allocated(device), "reserved": torch.cuda.max_memory_reserved(device)}
+    torch.cuda.reset_peak_memory_stats(device)
+    return {f"epoch_peak_mem_{kind}_gb": round(size / 2**30, 2) for kind, size in peaks.items()}
+
+
 def _cpu_name() -> str:
     try:
         with open("/proc/cpuinfo") as lines:

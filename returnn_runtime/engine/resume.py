@@ -1,38 +1,112 @@
-"""Where a training begins: at its own last complete epoch, at a checkpoint that the config names, or anew."""
+"""Where a training begins: at its own last state, at a checkpoint that the config names, or anew."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
+from returnn_runtime.batching import Padded
+from returnn_runtime.config import require
 from returnn_runtime.engine.model import Origin, named_origin
 from returnn_runtime.engine.options import TrainOptions
-from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.formats.torch_file import load_torch_file
+from returnn_runtime.engine.stages import Stages
+from returnn_runtime.engine.storage import Storage
+from returnn_runtime.errors import ConfigError, DataError, StalePosition
 from returnn_runtime.log import logger
-from returnn_runtime.training.checkpoints import Checkpoints
-from returnn_runtime.training.history import History
 
 
 @dataclass(frozen=True)
 class Start:
+    """The checkpoint that a training builds on."""
+
     model: Origin | None = None
     optimizer_file: Path | None = None
     is_resumed: bool = False
-    """Whether the checkpoint is this training's own."""
+    """Whether it is this training's own."""
 
     @property
     def epochs_done(self) -> int:
         return (self.model and self.model.epoch) or 0
 
 
-def find_start(options: TrainOptions, checkpoints: Checkpoints | None, history: History) -> Start:
-    if checkpoints and (epoch := checkpoints.recover(options.model.storage.num_epochs)):
-        if not history.has_scores(epoch, "train"):
-            _restore_scores(options, checkpoints.optimizer_file(epoch), history)
-        return Start(Origin(checkpoints.model_file(epoch), epoch), checkpoints.optimizer_file(epoch), is_resumed=True)
+@dataclass(frozen=True)
+class Break:
+    """A snapshot that follows on that checkpoint. `within` is empty if it was taken after the end of `epoch`."""
+
+    file: str
+    content: dict[str, Any]
+    epoch: int
+    within: Mapping[str, Any]
+    batches: Iterable[Padded]
+    """Those that are left of `epoch`."""
+
+    @property
+    def epochs_done(self) -> int:
+        return self.epoch - bool(self.within)
+
+
+def find_start(options: TrainOptions, storage: Storage) -> Start:
+    start = _own_start(options, storage) or _named_start(options)
+    wanted = options.model.storage.start_epoch
+    if wanted != "auto":
+        is_reached = isinstance(wanted, int) and 1 <= wanted <= start.epochs_done + 1
+        require(
+            is_reached, "start_epoch", f'"auto", or at most {start.epochs_done + 1}, as the checkpoints go no further'
+        )
+        if wanted != start.epochs_done + 1:
+            logger.warning('config["start_epoch"] is passed over, since checkpoints are never overwritten.')
+    storage.base_epoch = start.epochs_done
+    return start
+
+
+def find_break(options: TrainOptions, storage: Storage, stages: Stages) -> Break | None:
+    """After `find_start`. The training data is brought to its position, which for a stream means replaying it."""
+    snapshots, last = storage.snapshots, options.model.storage.num_epochs
+    if not snapshots or not (content := snapshots.load(weights_only=options.model.torch_load_weights_only)):
+        return None
+    epoch, within, batches = content["epoch"], content["within"] or {}, iter(list[Padded]())
+    if epoch <= storage.base_epoch:
+        snapshots.delete()
+        return None
+    if storage.base_epoch == last:
+        return None  # which a run with more epochs can still use
+    if content["base_epoch"] != storage.base_epoch or epoch > last:
+        snapshots.set_aside(
+            f"leads from epoch {content['base_epoch']} to {epoch}, not from {storage.base_epoch} to {last}"
+        )
+        return None
+    if within:
+        stages.enter(epoch)
+        (source := stages.inputs["train"]).load_state_dict(within["data"])
+        try:
+            batches = chain(list(islice(batches := source.epoch(epoch), 1)), batches)
+        except StalePosition:
+            storage.log_edits(content)
+            snapshots.set_aside("does not fit the batches that its epoch has now")
+            return None
+    storage.log_edits(content)
+    found = Break(str(snapshots.file), content, epoch, within, batches)
+    storage.history.complete_from(content["history"])
+    return found
+
+
+def _own_start(options: TrainOptions, storage: Storage) -> Start | None:
+    checkpoints = storage.checkpoints
+    if not checkpoints or not (epoch := checkpoints.recover(options.model.storage.num_epochs)):
+        return None
+    if not storage.history.has_scores(epoch, "train"):
+        _restore_scores(options, storage, checkpoints.optimizer_file(epoch))
+    return Start(Origin(checkpoints.model_file(epoch), epoch), checkpoints.optimizer_file(epoch), is_resumed=True)
+
+
+def _named_start(options: TrainOptions) -> Start:
     origins = (named_origin(options.model, key) for key in ("import_model_train_epoch1", "load", "load_epoch"))
     origin = next(filter(None, origins), None)
     if origin is None or not origin.epoch:
         return Start(origin)
+    if options.model.storage.start_epoch == 1:
+        return Start(Origin(origin.file, 0))
     optimizer_file = origin.file.resolve().with_suffix(".opt.pt")
     has_epochs_left = origin.epoch < options.model.storage.num_epochs
     if not optimizer_file.exists() or not has_epochs_left:
@@ -44,11 +118,11 @@ def find_start(options: TrainOptions, checkpoints: Checkpoints | None, history: 
     return Start(origin, optimizer_file)
 
 
-def _restore_scores(options: TrainOptions, optimizer_file: Path, history: History) -> None:
+def _restore_scores(options: TrainOptions, storage: Storage, optimizer_file: Path) -> None:
     """Our optimizer files hold a copy of the scores. RETURNN's do not."""
-    content = load_torch_file(optimizer_file, weights_only=options.model.torch_load_weights_only)
+    content, history = storage.read(optimizer_file), storage.history
     if "history" in content:
-        history.load_state_dict(content["history"])
+        history.complete_from(content["history"])
         if history.path:
             logger.warning("%s lacked the last scores. They are restored from %s.", history.path, optimizer_file)
     elif history.path or options.schedule.needs_scores:

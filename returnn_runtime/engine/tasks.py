@@ -1,8 +1,6 @@
 """From a config's `task` to the function that does it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from returnn_runtime.cache_manager import configured_file_cache
 from returnn_runtime.config import Config, as_global_config, call_user, read_options, require
@@ -16,6 +14,8 @@ from returnn_runtime.engine.options import Function, TrainOptions
 from returnn_runtime.engine.train import train
 from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger
+from returnn_runtime.monitoring.monitor import ProcessWatchOptions
+from returnn_runtime.supervisor import Link
 
 _TASKS = ("train", "forward", "initialize_model", "cleanup_old_models", "nop")
 _READ_ELSEWHERE = {"backend", "cache_size", "decouple_constraints", "file_cache_opts", "target"}
@@ -24,6 +24,7 @@ _READ_ELSEWHERE = {"backend", "cache_size", "decouple_constraints", "file_cache_
 @dataclass(frozen=True, kw_only=True)
 class _TaskOptions:
     process: ProcessOptions
+    watching: ProcessWatchOptions
     startup_callback: Function | None = None
 
 
@@ -33,13 +34,13 @@ def config_warnings(config: Config) -> list[str]:
     return typo_warnings(config, known)
 
 
-def run_task(config: Config, on_saved: Callable[[int], Any] = lambda epoch: None) -> None:
-    """Do what `config` says, in this process. `on_saved` is told each epoch that a training has safely stored."""
+def run_task(config: Config, link: Link | None = None) -> None:
+    """Do what `config` says, in this process. A training reports its progress to `link`."""
     values = config.typed_dict
-    with as_global_config(config):
+    with as_global_config(config), read_options(ProcessWatchOptions, values).watching():
         match begin_task(config).split(":", 1):
             case ["train"]:
-                train(read_options(TrainOptions, values), on_saved)
+                train(values, link or Link())
             case ["forward"]:
                 forward(read_options(ForwardOptions, values))
             case ["initialize_model"]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from returnn_runtime.frontend.masking import count_values, sum_values
+from returnn_runtime.frontend.masking import sum_and_count, sum_values
 from returnn_runtime.tensor import Tensor
 
 
@@ -20,9 +20,11 @@ class Loss:
     custom_inv_norm_factor: Tensor | None = None
 
     def __post_init__(self) -> None:
-        custom = self.custom_inv_norm_factor
-        self.total = sum_values(self.loss)
-        self.count = count_values(self.loss) if custom is None else sum_values(custom).detach()
+        self.count: torch.Tensor | int
+        if (custom := self.custom_inv_norm_factor) is None:
+            self.total, self.count = sum_and_count(self.loss)
+        else:
+            self.total, self.count = sum_values(self.loss), sum_values(custom).detach()
 
     @property
     def is_trained(self) -> bool:
@@ -30,5 +32,7 @@ class Loss:
 
     def objective(self) -> torch.Tensor:
         """This loss's term of what is minimised."""
-        term = self.total * self.count.to(self.total.dtype).reciprocal() if self.use_normalized_loss else self.total
+        term = self.total
+        if self.use_normalized_loss:
+            term = term * torch.as_tensor(self.count, dtype=term.dtype).reciprocal()
         return term if self.scale == 1 else term * self.scale

@@ -86,11 +86,11 @@ class RunCtx:
     def mark_as_default_output(self, tensor: Tensor | torch.Tensor, *, shape: Sequence[Dim] | None = None) -> None:
         self.mark_as_output(tensor, "output", dims=shape)
 
-    def objective(self) -> torch.Tensor:
-        """The sum of the scaled losses."""
-        terms = [loss.objective() for loss in self.losses.values() if loss.is_trained]
+    def objective(self, first: int = 0) -> torch.Tensor:
+        """The sum of the scaled losses, from the `first` on."""
+        terms = [loss.objective() for loss in list(self.losses.values())[first:] if loss.is_trained]
         if not terms:
-            raise ConfigError("train_step marked nothing to train on. Call rf.get_run_ctx().mark_as_loss(loss, name).")
+            raise ConfigError("The step marked nothing to train on. Call rf.get_run_ctx().mark_as_loss(loss, name).")
         return sum(terms[1:], terms[0])
 
     def check_outputs_complete(self) -> None:

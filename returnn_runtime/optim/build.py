@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from returnn_runtime.config import call_user
@@ -14,46 +15,76 @@ from returnn_runtime.errors import ConfigError
 _WHERE = 'config["optimizer"]'
 
 
-def build_optimizer(spec: Any, model: torch.nn.Module, learning_rate: float) -> Optimizer:
-    """`spec` is a dict of `class` and that class's arguments. A group may carry a `learning_rate_multiplier`."""
+def build_optimizer(spec: Any, model: torch.nn.Module, learning_rate: float, where: str = _WHERE) -> Optimizer:
+    """`spec` is a dict of `class` and that class's arguments. It or a group may have `learning_rate_multiplier`."""
     if not isinstance(spec, Mapping) or "class" not in spec:
-        raise ConfigError(f'{_WHERE} must be a dict with "class", such as {{"class": "adamw"}}, but is {spec!r:.100}.')
+        raise ConfigError(f'{where} must be a dict with "class", such as {{"class": "adamw"}}, but is {spec!r:.100}.')
     options = dict(spec)
-    cls = _optimizer_class(options.pop("class"))
+    cls = _optimizer_class(options.pop("class"), where)
     for key in options.keys() & {"lr", "learning_rate"}:
-        raise ConfigError(f'{_WHERE}["{key}"] would be overwritten each step. Set config["learning_rate"] instead.')
+        raise ConfigError(
+            f'{where}["{key}"] would be overwritten each step. Set config["learning_rate"] instead, and if need be a '
+            "learning_rate_multiplier here."
+        )
     if "epsilon" in options and "epsilon" not in inspect.signature(cls).parameters:
         options["eps"] = options.pop("epsilon")
-    options["lr"] = learning_rate
-    exempt = options.pop("weight_decay_modules_blacklist", None)
-    decide = options.pop("weight_decay_custom_include_check", None)
-    if custom := options.pop("param_groups_custom", None):
-        groups = list(call_user(custom, model=model, rf_model=None, optimizer_class=cls, optimizer_opts=options))
-    elif options.get("weight_decay"):
-        groups = _weight_decay_groups(model, options["weight_decay"], _module_types(exempt), decide)
-    else:
-        groups = [{"params": list(model.parameters())}]
+    multiplier = options.pop("learning_rate_multiplier", 1)
+    options["lr"] = learning_rate * multiplier
+    groups = _groups(cls, options, model, where)
+    for group in groups if multiplier != 1 else ():
+        group["learning_rate_multiplier"] = multiplier * group.get("learning_rate_multiplier", 1)
     try:
         return cls(groups, **options)
     except (TypeError, ValueError) as error:
-        raise ConfigError(f"{_WHERE}: {error}") from error
+        raise ConfigError(f"{where}: {error}") from error
 
 
-def _optimizer_class(name: Any) -> type[Optimizer]:
+def select_parameters(choice: Any, model: torch.nn.Module, where: str = _WHERE) -> dict[str, Parameter]:
+    """Those at or below a name, or several, or those that a function of `model` gives. For None, all."""
+    named = dict(model.named_parameters())
+    if choice is None:
+        return named
+    if callable(choice):
+        chosen = set(call_user(choice, model=model))
+    else:
+        chosen, under_all_names = set(), list(model.named_parameters(remove_duplicate=False))
+        for path in choice if isinstance(choice, list | tuple) else [choice]:
+            if not (found := {param for name, param in under_all_names if f"{name}.".startswith(f"{path}.")}):
+                parts = ", ".join(dict.fromkeys(name.partition(".")[0] for name in named))
+                raise ConfigError(f'{where}["params"]: the model has no parameters under {path!r}. It has {parts}.')
+            chosen |= found
+    if not chosen or chosen - set(named.values()):
+        raise ConfigError(f'{where}["params"] must give parameters of the model, and at least one.')
+    return {name: param for name, param in named.items() if param in chosen}
+
+
+def _groups(cls: type[Optimizer], options: dict[str, Any], model: torch.nn.Module, where: str) -> list[dict[str, Any]]:
+    """Takes the keys that are about groups out of `options`."""
+    parameters = select_parameters(options.pop("params", None), model, where)
+    exempt = options.pop("weight_decay_modules_blacklist", None)
+    decide = options.pop("weight_decay_custom_include_check", None)
+    if custom := options.pop("param_groups_custom", None):
+        return list(call_user(custom, model=model, rf_model=None, optimizer_class=cls, optimizer_opts=options))
+    if options.get("weight_decay"):
+        return _weight_decay_groups(model, parameters, options["weight_decay"], _module_types(exempt, where), decide)
+    return [{"params": list(parameters.values())}]
+
+
+def _optimizer_class(name: Any, where: str) -> type[Optimizer]:
     found = name
     if isinstance(name, str) and "." in name:
-        found = _resolve(name)
+        found = _resolve(name, where)
     elif isinstance(name, str):
         builtin = {key.lower(): cls for key, cls in vars(torch.optim).items() if _is_optimizer(cls)}
         if name.lower() not in builtin:
             raise ConfigError(
-                f'{_WHERE}["class"]: there is no {name!r}. Use a dotted path or one of: {", ".join(builtin)}.'
+                f'{where}["class"]: there is no {name!r}. Use a dotted path or one of: {", ".join(builtin)}.'
             )
         found = builtin[name.lower()]
     elif callable(name) and not isinstance(name, type):
         found = name()
     if not _is_optimizer(found):
-        raise ConfigError(f'{_WHERE}["class"]: {name!r} is not a subclass of torch.optim.Optimizer.')
+        raise ConfigError(f'{where}["class"]: {name!r} is not a subclass of torch.optim.Optimizer.')
     cls: type[Optimizer] = found
     return cls
 
@@ -62,27 +93,31 @@ def _is_optimizer(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Optimizer) and value is not Optimizer
 
 
-def _resolve(dotted: str) -> Any:
+def _resolve(dotted: str, where: str) -> Any:
     try:
         return pkgutil.resolve_name(":".join(dotted.rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:
-        raise ConfigError(f"{_WHERE}: cannot import {dotted!r}: {error}") from error
+        raise ConfigError(f"{where}: cannot import {dotted!r}: {error}") from error
 
 
-def _module_types(names: Sequence[Any] | None) -> tuple[type, ...]:
+def _module_types(names: Sequence[Any] | None, where: str) -> tuple[type, ...]:
     if names is None:
         return torch.nn.LayerNorm, torch.nn.Embedding
     # A torch model holds no rf modules, so naming one exempts nothing.
     kept = [name for name in names if not (isinstance(name, str) and name.startswith("rf."))]
-    return tuple(_resolve(name) if isinstance(name, str) else name for name in kept)
+    return tuple(_resolve(name, where) if isinstance(name, str) else name for name in kept)
 
 
 def _weight_decay_groups(
-    model: torch.nn.Module, decay: float, exempt: tuple[type, ...], decide: Callable[..., bool | None] | None
+    model: torch.nn.Module,
+    parameters: Mapping[str, Parameter],
+    decay: float,
+    exempt: tuple[type, ...],
+    decide: Callable[..., bool | None] | None,
 ) -> list[dict[str, Any]]:
     """The decayed parameters, then the others, each sorted by name: optimizer files depend on this order."""
     groups: list[dict[str, Any]] = [{"params": [], "weight_decay": value} for value in (decay, 0.0)]
-    for path, param in sorted(model.named_parameters(), key=lambda named: named[0]):
+    for path, param in sorted(parameters.items(), key=lambda named: named[0]):
         owner, _, name = path.rpartition(".")
         module = model.get_submodule(owner)
         # RETURNN passes the name within the module here, and existing configs' results depend on that.

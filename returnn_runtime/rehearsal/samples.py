@@ -31,6 +31,12 @@ class Sample:
         others = np.setdiff1d(np.arange(len(first)), longest)[: SEQUENCE_COUNT - 1]
         yield first.subset(np.union1d(longest, others))
 
+    def state_dict(self) -> dict[str, int]:
+        return self.loader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        self.loader.load_state_dict(state)
+
 
 class MadeUpDataset(NativeDataset):
     """The sequences of `make_up`."""

@@ -1,6 +1,7 @@
 """One step of a training or a forward run, on the bundled runtime."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -21,31 +22,57 @@ from returnn_runtime.rehearsal.labels import with_labels_checked
 from returnn_runtime.rehearsal.measure import require_measure
 from returnn_runtime.rehearsal.samples import MadeUpDataset, Sample
 from returnn_runtime.rehearsal.take import CALLBACK, Take
-from returnn_runtime.training.state import ensure_finite
+from returnn_runtime.supervisor import Link
 
 _CPU = torch.device("cpu")
 
 
-def rehearse_training(take: Take, settings: Mapping[str, Any]) -> None:
-    options = read_options(TrainOptions, settings)
-    options = replace(options, train_step=with_labels_checked(options.train_step))
-    with _Samples(take, options, ExternData(options.data.extern_data, _CPU)) as samples:
-        inputs = {wanted.name: samples.sample(wanted, wanted.name) for wanted in training_data(options)}
-        take.note_made_up_data()
-        take.begin("building the model and its optimizer")
-        training = Training(options, inputs, samples.extern_data)
-        epoch = training.start.epochs_done + 1
-        is_made_up = inputs["train"].is_made_up
-        take.begin("the training step", on_made_up_data=is_made_up)
+def rehearse_training(take: Take, settings: MutableMapping[str, Any]) -> None:
+    with _Rehearsed(take, settings) as training:
+        training.prepare()
+        epoch, samples = training.epochs_done + 1, training.samples
+        take.begin("the training step", on_made_up_data=samples["train"].is_made_up)
         training.train_epoch(epoch)
-        if options.updater.accum_grad_multiple_step != 1:
-            training.updater.update()  # which one batch may not have led to
-        ensure_finite(training.model, training.updater.optimizer)
-        for name in list(inputs)[1:]:
-            take.begin(f"the evaluation on {name!r}", on_made_up_data=inputs[name].is_made_up)
+        training.learner.state_dicts()  # which must be worth saving
+        for name in list(samples)[1:]:
+            take.begin(f"the evaluation on {name!r}", on_made_up_data=samples[name].is_made_up)
             training.evaluate(epoch, name)
         take.begin("looking at the scores")
-        require_measure(settings, training.history.epochs[epoch].scores)
+        require_measure(settings, training.storage.history.epochs[epoch].scores)
+
+
+class _Rehearsed(Training):
+    """On one small batch, which leads to an update."""
+
+    def __init__(self, take: Take, settings: MutableMapping[str, Any]) -> None:
+        self._take = take
+        self.samples: dict[str, Sample] = {}
+        super().__init__(settings, Link())
+
+    def adjust(self, options: TrainOptions) -> TrainOptions:
+        step, updater = options.step, options.step.optimizers.updater
+
+        def at_once(**position: Any) -> int:
+            if callable(wanted := updater.accum_grad_multiple_step):
+                int(wanted(**position))
+            return 1
+
+        step = replace(
+            step,
+            optimizers=replace(step.optimizers, updater=replace(updater, accum_grad_multiple_step=at_once)),
+            train_step=step.train_step and with_labels_checked(step.train_step),
+            custom_training_step=step.custom_training_step and with_labels_checked(step.custom_training_step),
+        )
+        # Compiling takes minutes, and the CPU's kernels say nothing about a GPU's.
+        return replace(options, step=step, run=replace(options.run, torch_compile=False))
+
+    @contextmanager
+    def open_inputs(self, options: TrainOptions) -> Iterator[dict[str, Sample]]:
+        with _Samples(self._take, options, self.extern_data) as samples:
+            self.samples |= {wanted.name: samples.sample(wanted, wanted.name) for wanted in training_data(options)}
+            self._take.note_made_up_data()
+            self._take.begin("building the model and its optimizer")
+            yield self.samples
 
 
 def rehearse_forward(take: Take, settings: Mapping[str, Any]) -> None:

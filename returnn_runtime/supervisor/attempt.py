@@ -10,14 +10,16 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
-from returnn_runtime.supervisor.link import LINK_VARIABLE, Failure
+from returnn_runtime.supervisor.link import LINK_VARIABLE, STACKS_SIGNAL, Failure
 
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 FORWARDED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGTSTP)
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
+_STACKS_SECONDS = 0.5
+_LEAST_START_SECONDS = 60.0
+_GRACES_WHILE_AT_WORK = 20
 
 
 @dataclass
@@ -28,7 +30,10 @@ class Outcome:
     """Whether its config asks for restarts. None if it did not get that far."""
     log_files: list[str] = field(default_factory=list)
     verbosity: int = 3
-    saved_epoch: int = 0
+    hang_seconds: float | None = None
+    has_stepped: bool = False
+    is_saving: bool = False
+    saved_step: int = 0
     is_complete: bool = False
     failure: Failure | None = None
     returncode: int = 0
@@ -51,43 +56,99 @@ def run_attempt(command: Sequence[str], signals: deque[int], grace_seconds: floa
             os.close(reports_end)
             os.close(lifeline_end)
         try:
-            facts, passed_on = _watch(trainer, pipe.fileno(), signals, grace_seconds)
+            watch = _Watch(trainer, pipe.fileno(), grace_seconds)
+            watch.until_it_ends(signals)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(trainer.pid, signal.SIGKILL)
             trainer.wait()
-    failure = facts.pop("failure", None)
-    outcome = Outcome(**facts, failure=failure and Failure(**failure), returncode=trainer.returncode)
-    # The trainer may have a use for SIGUSR1 and SIGUSR2; they interrupt it only if it dies of them.
-    outcome.interrupted_by = next((n for n in passed_on if n in _STOP_SIGNALS or n == -trainer.returncode), None)
-    return outcome
+    return watch.conclusion()
 
 
-def _watch(
-    trainer: subprocess.Popen[bytes], reports: int, signals: deque[int], grace_seconds: float
-) -> tuple[dict[str, Any], list[int]]:
-    facts: dict[str, Any] = {}
-    unfinished, passed_on, deadline = b"", [], float("inf")
-    while True:
-        has_ended = trainer.poll() is not None
-        if select.select([reports], [], [], 0 if has_ended else _POLL_SECONDS)[0]:
-            if chunk := os.read(reports, 1 << 16):
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for line in lines:
-                    facts |= json.loads(line)
-                continue
+class _Watch:
+    def __init__(self, trainer: subprocess.Popen[bytes], reports: int, grace_seconds: float) -> None:
+        self._trainer, self._reports, self._grace_seconds = trainer, reports, grace_seconds
+        self._outcome = Outcome()
+        self._passed_on: list[int] = []
+        self._unfinished, self._stacks = b"", b""
+        self._has_hung = False
+        # Counted in polls, so that a time in which the whole job was suspended does not count.
+        self._silent_for = self._ending_for = 0.0
+
+    def until_it_ends(self, signals: deque[int]) -> None:
+        while self._trainer.poll() is None:
+            started = time.monotonic()
+            has_heard = self._listen(_POLL_SECONDS)
+            self._count(min(time.monotonic() - started, _LONGEST_POLL_SECONDS), has_heard)
+            while signals:
+                self._passed_on.append(number := signals.popleft())
+                _pass_on(self._trainer, number)
+            if self._is_overdue():
+                self._trainer.kill()
+            elif self._silent_for > self._patience():
+                self._end_hanging()
+        while self._listen(0):
+            pass
+        self._passed_on += signals  # which may have killed the trainer just before they could be passed on
+
+    def conclusion(self) -> Outcome:
+        outcome = self._outcome
+        outcome.returncode = self._trainer.returncode
+        # A config may have a use for SIGUSR1 and SIGUSR2; they interrupt it only if it stops for them.
+        stopping = (number for number in self._passed_on if number in _STOP_SIGNALS or number == -outcome.returncode)
+        outcome.interrupted_by = outcome.interrupted_by or next(stopping, None)
+        if self._has_hung:
+            summary = f"The trainer hangs: it made no step for {self._patience():g} s."
+            stacks = self._stacks.decode(errors="replace").strip() or "It did not say where."
+            details = f'{stacks}\n{summary} If it was only slow, raise config["hang_timeout_seconds"].'
+            outcome.failure = Failure(summary, details, identity="hang")
+        return outcome
+
+    def _listen(self, seconds: float) -> bool:
+        if not select.select([self._reports], [], [], seconds)[0]:
+            return False
+        if not (chunk := os.read(self._reports, 1 << 16)):
             with suppress(subprocess.TimeoutExpired):  # the pipe is closed, so select no longer waits
-                trainer.wait(_POLL_SECONDS)
-        while signals:
-            passed_on.append(number := signals.popleft())
-            _pass_on(trainer, number)
-        if has_ended:
-            return facts, passed_on
+                self._trainer.wait(seconds)
+            return False
+        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        for line in lines:
+            try:
+                facts = json.loads(line)
+            except ValueError:
+                self._stacks += line + b"\n"
+            else:
+                vars(self._outcome).update(
+                    facts | ({"failure": Failure(**facts["failure"])} if "failure" in facts else {})
+                )
+        return True
+
+    def _count(self, seconds: float, has_heard: bool) -> None:
+        self._silent_for = 0.0 if has_heard else self._silent_for + seconds
         # After an exception, Python waits for the threads and processes that the user's code has started.
-        if "failure" in facts or any(number in _STOP_SIGNALS for number in passed_on):
-            deadline = min(deadline, time.monotonic() + grace_seconds)
-        if time.monotonic() > deadline:
-            trainer.kill()
+        has_stopped = self._outcome.failure or self._outcome.interrupted_by
+        if has_stopped or any(number in _STOP_SIGNALS for number in self._passed_on):
+            self._ending_for += seconds
+
+    def _is_overdue(self) -> bool:
+        """A trainer that is to end gets longer while it works towards an update, or saves."""
+        is_at_work = self._outcome.is_saving or self._silent_for < self._grace_seconds
+        return self._ending_for > self._grace_seconds * (_GRACES_WHILE_AT_WORK if is_at_work else 1)
+
+    def _patience(self) -> float:
+        outcome = self._outcome
+        if not outcome.hang_seconds or outcome.is_complete:
+            return float("inf")
+        return outcome.hang_seconds if outcome.has_stepped else max(outcome.hang_seconds, _LEAST_START_SECONDS)
+
+    def _end_hanging(self) -> None:
+        self._has_hung, self._stacks = True, b""
+        os.killpg(self._trainer.pid, STACKS_SIGNAL)  # its data workers answer too, on stderr
+        until = time.monotonic() + _STACKS_SECONDS
+        while time.monotonic() < until:
+            self._listen(_POLL_SECONDS)
+        self._trainer.kill()
+        self._trainer.wait()
 
 
 def _pass_on(trainer: subprocess.Popen[bytes], number: int) -> None:

@@ -1,15 +1,23 @@
 """The trainer's end of its link to the supervisor: a pipe for reports, and a lifeline."""
 
+import faulthandler
 import json
 import os
+import signal
 import subprocess
+import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from returnn_runtime.errors import DataError, UserError
 
 LINK_VARIABLE = "MEROPE_SUPERVISOR_LINK"
+STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked for it
+
+_BEAT_SECONDS = 0.25
 
 # The lifeline closes when the supervisor dies, however it dies. A process waits for that, not a thread, since the
 # trainer may be stuck in native code; it then kills the trainer's whole process group, itself included.
@@ -42,7 +50,7 @@ class Link:
     """Reports to the supervisor, if there is one."""
 
     def __init__(self, reports: int | None = None) -> None:
-        self._reports = reports
+        self._reports, self._next_beat = reports, 0.0
 
     @classmethod
     def inherited(cls) -> Self | None:
@@ -56,13 +64,36 @@ class Link:
         quiet = subprocess.DEVNULL
         subprocess.run(["/bin/sh", "-c", script], stdin=lifeline, stdout=quiet, stderr=quiet, check=True)
         os.close(lifeline)
+        faulthandler.register(STACKS_SIGNAL, reports)  # works even where native code holds the GIL
         return cls(reports)
 
-    def configured(self, *, restart: bool, log_files: list[str], verbosity: int) -> None:
-        self._send(restart=restart, log_files=[os.path.abspath(file) for file in log_files], verbosity=verbosity)
+    def configured(
+        self, *, restart: bool, log_files: list[str], verbosity: int, hang_seconds: float | None = None
+    ) -> None:
+        """Without a `beat` for `hang_seconds`, the trainer is taken to hang."""
+        files = [os.path.abspath(file) for file in log_files]
+        self._send(restart=restart, log_files=files, verbosity=verbosity, hang_seconds=hang_seconds)
 
-    def saved(self, epoch: int) -> None:
-        self._send(saved_epoch=epoch)
+    def beat(self) -> None:
+        """Cheap enough for each step."""
+        if (now := time.monotonic()) >= self._next_beat:
+            self._next_beat = now + _BEAT_SECONDS
+            self._send(has_stepped=True)
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        self._send(is_saving=True)
+        try:
+            yield
+        finally:
+            self._send(is_saving=False)
+
+    def saved(self, step: int) -> None:
+        """A new trainer would begin at `step`."""
+        self._send(saved_step=step)
+
+    def interrupted(self, number: int) -> None:
+        self._send(interrupted_by=number)
 
     def failed(self, failure: Failure) -> None:
         self._send(failure=asdict(failure))

@@ -13,7 +13,7 @@ from returnn_runtime.supervisor.link import Failure
 def supervise(command: Sequence[str], *, grace_seconds: float = 30.0) -> int:
     """Run the trainer `command` until it completes or cannot, and return the exit status.
 
-    A trainer that outlasts a signal to stop, or its own exception, by `grace_seconds` is killed.
+    A trainer that outlasts a signal to stop, or its own exception, by `grace_seconds` is killed, unless it is saving.
     """
     signals: deque[int] = deque()
     with ExitStack() as handlers:
@@ -24,7 +24,7 @@ def supervise(command: Sequence[str], *, grace_seconds: float = 30.0) -> int:
 
 
 def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> int:
-    settings, saved_epoch = Outcome(), 0
+    settings, saved_step = Outcome(), 0
     seen: set[str] = set()
     while True:
         outcome = run_attempt(command, signals, grace_seconds)
@@ -32,8 +32,8 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
             return 0
         if outcome.restart is not None:
             settings = outcome
-        if has_advanced := outcome.saved_epoch > saved_epoch:
-            saved_epoch, seen = outcome.saved_epoch, set()
+        if has_advanced := outcome.saved_step > saved_step:
+            saved_step, seen = outcome.saved_step, set()
         failure = outcome.failure or _silent_failure(outcome.returncode)
         # A bad file in a training that has worked so far may be no more than a file server's bad moment.
         is_final = failure.is_final and not (failure.is_about_data and has_advanced)
@@ -44,7 +44,7 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
                 logger.error("Interrupted by %s.", _signal_name(outcome.interrupted_by))
                 return 128 + outcome.interrupted_by
             if failure.identity in seen:
-                logger.error("Giving up: the trainer failed in the same way twice, and saved no epoch in between.")
+                logger.error("Giving up: the trainer failed in the same way twice, and saved nothing in between.")
             if failure.identity in seen or is_final or not may_restart:
                 logger.error("%s", failure.details)
                 return _exit_status(outcome)

@@ -13,6 +13,10 @@ from returnn_runtime.errors import DataError, UserError
 from returnn_runtime.formats.atomic import set_aside
 from returnn_runtime.formats.torch_file import find_damage, save_torch_file
 from returnn_runtime.log import logger
+from returnn_runtime.training.cleanup import KeepPolicy
+from returnn_runtime.training.history import History
+
+__all__ = ["Checkpoints"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,12 @@ class Checkpoints:
     def delete(self, epoch: int) -> None:
         self.model_file(epoch).unlink()
         self.optimizer_file(epoch).unlink(missing_ok=True)
+
+    def prune(self, policy: KeepPolicy, history: History, *, up_to: int) -> None:
+        """Delete what `policy` lets go among the epochs `up_to` that one."""
+        for epoch in policy.dispensable(self.epochs(up_to), history.epochs):
+            self.delete(epoch)
+            logger.info("Deleted %s", self.model_file(epoch))
 
     def recover(self, up_to: int) -> int | None:
         """The last complete epoch, if any. Later ones, which are damaged or half saved, are set aside."""

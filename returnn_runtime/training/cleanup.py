@@ -9,6 +9,8 @@ from returnn_runtime.config import read_options
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.formats.learning_rates import EpochData
 
+__all__ = ["KeepPolicy"]
+
 _WHERE = 'config["cleanup_old_models"]'
 
 

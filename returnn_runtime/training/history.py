@@ -11,6 +11,8 @@ from returnn_runtime.formats.atomic import set_aside
 from returnn_runtime.formats.learning_rates import META_PREFIX, EpochData, read_learning_rates, write_learning_rates
 from returnn_runtime.log import logger
 
+__all__ = ["History"]
+
 _STATE_VERSION = 1
 
 
@@ -39,10 +41,13 @@ class History:
         trained = {epoch: asdict(data) for epoch, data in self.epochs.items() if data.error}
         return {"version": _STATE_VERSION, "epochs": trained}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def complete_from(self, state: Mapping[str, Any]) -> None:
+        """Take each epoch of a `state_dict` that has entries which are missing here."""
         if state["version"] != _STATE_VERSION:
             raise DataError(f"The saved scores have the format {state['version']}. Use a newer Merope.")
-        self.epochs |= {epoch: EpochData(**data) for epoch, data in state["epochs"].items()}
+        for epoch, data in state["epochs"].items():
+            if epoch not in self.epochs or data["error"].keys() - self.epochs[epoch].error.keys():
+                self.epochs[epoch] = EpochData(**data)
         self._write()
 
     def has_scores(self, epoch: int, dataset: str) -> bool:

@@ -10,6 +10,8 @@ from returnn_runtime.config import require
 from returnn_runtime.formats.learning_rates import EpochData
 from returnn_runtime.log import logger
 
+__all__ = ["Schedule", "ScheduleOptions"]
+
 _CONTROLS = ("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs", "newbob_multi_epoch")
 
 Change = float | Callable[[float], float]
@@ -69,8 +71,11 @@ class Schedule:
                 overruled,
             )
 
-    def rate_for(self, epoch: int) -> float:
-        if epoch not in self.epochs:
+    def rate_for(self, epoch: int, fixed: float | None = None) -> float:
+        """`fixed` overrules all else. The control goes on from there."""
+        if fixed is not None:
+            self.epochs[epoch] = EpochData(fixed)
+        elif epoch not in self.epochs:
             self.epochs[epoch] = EpochData(self._decide(epoch))
         return self.epochs[epoch].learning_rate
 

@@ -1,39 +1,48 @@
-"""Losses, summed over the steps of an epoch."""
+"""What steps measure, and its sums over an epoch."""
 
 import math
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from returnn_runtime.frontend import Loss
+
+class Measure(NamedTuple):
+    """One step's part of a score, which is the sum of `total` over the sum of `count`. Both may be tensors at first."""
+
+    total: Any
+    count: Any = 1
+    is_loss: bool = False
+    is_divided: bool = False
+    """Whether the step itself divides by `count`."""
+
+    @property
+    def value(self) -> float:
+        # An error rate over nothing is no sign of a broken model; a loss divided by nothing is.
+        return _ratio(self.total, self.count) if self.count or self.is_divided else float(self.total)
 
 
 class Scores:
-    """With `with_exp`, each loss that is not an error also gives `<name>:exp`, its perplexity."""
+    """With `with_exp`, each loss also gives `<name>:exp`, its perplexity."""
 
     def __init__(self, *, with_exp: bool = False) -> None:
         self._with_exp = with_exp
-        self._sums: dict[str, list[float]] = {}
-        self._exponentiated: set[str] = set()
+        self._sums: dict[str, list[Any]] = {}
 
-    def add(self, name: str, total: float, count: float) -> None:
-        sums = self._sums.setdefault(name, [0.0, 0.0])
-        sums[0] += total
-        sums[1] += count
-
-    def add_losses(self, losses: Mapping[str, Loss]) -> dict[str, float]:
-        """Count one step, and return that step's own scores."""
-        step = {}
-        for name, loss in losses.items():
-            total, count = loss.total.item(), loss.count.item()
-            self.add(name, total, count)
-            # An error rate over nothing is no sign of a broken model; a loss divided by nothing is.
-            step[name] = _ratio(total, count) if count or (loss.is_trained and loss.use_normalized_loss) else total
-            if self._with_exp and not loss.as_error:
-                self._exponentiated.add(name)
-        return step
+    def add(self, measures: Mapping[str, Measure]) -> None:
+        for name, (total, count, is_loss, _) in measures.items():
+            sums = self._sums.get(name) or self._sums.setdefault(name, [0.0, 0.0, is_loss])
+            sums[0] += total
+            sums[1] += count
 
     def means(self) -> dict[str, float]:
-        means = {name: _ratio(total, count) for name, (total, count) in self._sums.items()}
-        return means | {f"{name}:exp": _exp(means[name]) for name in sorted(self._exponentiated)}
+        means = {name: _ratio(total, count) for name, (total, count, _) in self._sums.items()}
+        losses = sorted(name for name, (*_, is_loss) in self._sums.items() if is_loss and self._with_exp)
+        return means | {f"{name}:exp": _exp(means[name]) for name in losses}
+
+    def state_dict(self) -> dict[str, list[Any]]:
+        return {name: list(sums) for name, sums in self._sums.items()}
+
+    def load_state_dict(self, state: Mapping[str, list[Any]]) -> None:
+        self._sums = {name: list(sums) for name, sums in state.items()}
 
 
 def format_scores(scores: Mapping[str, float]) -> str:

@@ -2,6 +2,8 @@
 
 import hashlib
 import random
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,3 +21,19 @@ def seed_generators(*position: int) -> None:
     torch.manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
+
+
+def generator_states(device: torch.device) -> dict[str, Any]:
+    """Those of all global generators, in a form that loads with `weights_only`."""
+    numpy = dict(np.random.get_state(legacy=False))
+    numpy["state"] = {key: np.asarray(value).tolist() for key, value in numpy["state"].items()}
+    states = {"torch": torch.get_rng_state(), "numpy": numpy, "random": random.getstate()}
+    return states | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
+
+
+def restore_generators(states: Mapping[str, Any], device: torch.device) -> None:
+    torch.set_rng_state(states["torch"])
+    np.random.set_state(states["numpy"])
+    random.setstate(states["random"])
+    if device.type == "cuda" and "cuda" in states:
+        torch.cuda.set_rng_state(states["cuda"], device)

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from returnn_runtime.errors import DataError, TrainingError
+from returnn_runtime.errors import DataError
+
+__all__ = ["describe_optimizer", "restore_optimizer"]
 
 
 def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module, options: Any) -> dict[str, Any]:
@@ -18,13 +20,18 @@ def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module,
 
 
 def restore_optimizer(
-    optimizer: torch.optim.Optimizer, model: torch.nn.Module, content: Mapping[str, Any], file: str
+    optimizer: torch.optim.Optimizer,
+    model: torch.nn.Module,
+    content: Mapping[str, Any],
+    file: str,
+    *,
+    keeping: Iterable[str] = (),
 ) -> None:
-    """Load an optimizer file's content. Parameters are matched by name, so their order may have changed."""
+    """Load an optimizer file's content, but for the options in `keeping`. Parameters are matched by name."""
     state = content.get("optimizer", content)
     kind = type(optimizer).__name__
     if (saved_kind := content.get("optimizer_class_name", kind)) != kind:
-        raise DataError(f'{file} holds the state of {saved_kind}, but config["optimizer"] is {kind}.')
+        raise DataError(f"{file} holds the state of {saved_kind}, but the optimizer is now {kind}.")
     if names := content.get("param_names"):
         wanted = _group_names(optimizer, model)
         saved = [[names[index] for index in group["params"]] for group in state["param_groups"]]
@@ -39,24 +46,11 @@ def restore_optimizer(
             for group, members in zip(state["param_groups"], wanted, strict=True)
         ]
         state = {**state, "param_groups": groups}
+    keys = {"eps" if key == "epsilon" else key for key in keeping} - {"params"}
+    kept = [{key: group[key] for key in keys & group.keys()} for group in optimizer.param_groups]
     optimizer.load_state_dict(state)
-
-
-def ensure_finite(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-    """Raise a `TrainingError` if the state is not worth saving. Only constants, such as masks, may be infinite."""
-    broken = [name for name, buffer in model.named_buffers() if buffer.isnan().any()]
-    for name, param in model.named_parameters():
-        if param.requires_grad and not _all_finite([param, *optimizer.state.get(param, {}).values()]):
-            broken.append(name)
-    if broken:
-        raise TrainingError(
-            f"Training has left inf or nan in {', '.join(broken[:5])} ({len(broken)} in all) or in their optimizer "
-            "state, so it is not saved. Try a lower learning rate or gradient_clip_global_norm."
-        )
-
-
-def _all_finite(values: Iterable[Any]) -> bool:
-    return all(value.isfinite().all() for value in values if isinstance(value, torch.Tensor) and not value.is_sparse)
+    for group, options in zip(optimizer.param_groups, kept, strict=True):
+        group.update(options)
 
 
 def _group_names(optimizer: torch.optim.Optimizer, model: torch.nn.Module) -> list[list[str]]:

@@ -1,91 +1,137 @@
-"""From a loss to a parameter update: accumulation, noise, clipping, and the rate of each step."""
+"""From one optimizer's gradients to its update: accumulation, scaling, noise and clipping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
+from torch.amp import GradScaler
+from torch.nn import Parameter
+from torch.nn.utils import clip_grad_value_, clip_grads_with_norm_
 
 from returnn_runtime.config import call_user, require
-from returnn_runtime.optim import build_optimizer
-
-
-@dataclass(frozen=True)
-class Position:
-    """Where a training is. `step` counts batches over all epochs; `progress` is this epoch's share that is done."""
-
-    epoch: int
-    step: int
-    progress: float | None = 0.0
-
-    def keywords(self) -> dict[str, Any]:
-        """As the config's functions receive it."""
-        continuous = None if self.progress is None else self.epoch - 1 + self.progress
-        return {"epoch": self.epoch, "global_train_step": self.step, "epoch_continuous": continuous}
+from returnn_runtime.errors import TrainingError
+from returnn_runtime.log import logger
+from returnn_runtime.training.position import Position
 
 
 @dataclass(frozen=True, kw_only=True)
 class UpdaterOptions:
-    optimizer: Any
-    dynamic_learning_rate: Callable[..., float] | None = None
     accum_grad_multiple_step: int | Callable[..., int] = 1
     gradient_noise: float = 0.0
     gradient_clip: float = 0.0
     gradient_clip_global_norm: float = 0.0
     log_grad_norm: float | bool = False
+    num_allowed_consec_invalid_gradient_steps: int | None = None
+    stop_on_nonfinite_train_score: bool = True
 
     def __post_init__(self) -> None:
         for key in ("gradient_noise", "gradient_clip", "gradient_clip_global_norm", "log_grad_norm"):
             require(getattr(self, key) >= 0, key, "positive, or 0 for off")
 
 
+@dataclass(frozen=True, slots=True)
+class Norms:
+    """Of an update's gradient, still on the device: that for `log_grad_norm`, and one that must be finite."""
+
+    logged: tuple[str, torch.Tensor] | None
+    checked: torch.Tensor | None
+
+
 class Updater:
-    def __init__(self, options: UpdaterOptions, model: torch.nn.Module, initial_rate: float) -> None:
-        self.options = options
-        self.optimizer = build_optimizer(options.optimizer, model, initial_rate)
-        self.rate = self._epoch_rate = initial_rate
-        """The rate of the next update."""
-        self._params = list(model.parameters())
-        self._multipliers = [group.pop("learning_rate_multiplier", 1.0) for group in self.optimizer.param_groups]
-        self._accumulated = 0
+    """Between `resume` and `pause` or `update`, the parameters hold this optimizer's gradients and no other's."""
 
-    def begin_epoch(self, rate: float, position: Position) -> None:
-        """Gradients that the last epoch left over are thrown away, as a resumed run would not have them."""
-        self._epoch_rate, self._accumulated = rate, 0
-        self.move_to(position)
+    def __init__(
+        self,
+        options: UpdaterOptions,
+        optimizer: torch.optim.Optimizer,
+        parameters: Mapping[str, Parameter],
+        scaler: GradScaler | None,
+    ) -> None:
+        self.options, self.optimizer, self.parameters, self.scaler = options, optimizer, parameters, scaler
+        self._multipliers = [group.pop("learning_rate_multiplier", 1.0) for group in optimizer.param_groups]
+        self._kept: dict[str, torch.Tensor] = {}
+        self._accumulated = self._invalid_in_a_row = 0
 
-    def move_to(self, position: Position) -> None:
-        self.rate = self._epoch_rate
-        if dynamic := self.options.dynamic_learning_rate:
-            self.rate = float(call_user(dynamic, learning_rate=self._epoch_rate, **position.keywords()))
+    @property
+    def is_idle(self) -> bool:
+        return not self._kept
+
+    def set_rate(self, rate: float) -> None:
         for group, multiplier in zip(self.optimizer.param_groups, self._multipliers, strict=True):
-            group["lr"] = self.rate * multiplier
+            group["lr"] = rate * multiplier
 
-    def backward(self, objective: torch.Tensor, position: Position) -> bool:
-        """Add the gradient of `objective` to those since the last update. True if the next update is due."""
-        if not self._accumulated:
-            for param in self._params:
-                param.grad = None
-        torch.autograd.backward(objective)
-        self._accumulated += 1
+    def forget_gradients(self) -> None:
+        self._kept, self._accumulated = {}, 0
+
+    def resume(self, position: Position) -> bool:
+        """Begin to add one more step's gradients. True if the update is due after them."""
+        for name, parameter in self.parameters.items():
+            parameter.grad = self._kept.get(name)
         wanted = self.options.accum_grad_multiple_step
-        return self._accumulated >= (int(call_user(wanted, **position.keywords())) if callable(wanted) else wanted)
+        return self._accumulated + 1 >= (int(call_user(wanted, **position.keywords())) if callable(wanted) else wanted)
 
-    def update(self) -> dict[str, float]:
-        """Step the optimizer. Returns the gradient's norm before clipping, by name, if `log_grad_norm` asks for it."""
-        options, norms = self.options, {}
-        grads = [param.grad for param in self._params if param.grad is not None]
+    def gradients(self) -> dict[str, torch.Tensor]:
+        return {name: grad for name, parameter in self.parameters.items() if (grad := parameter.grad) is not None}
+
+    def pause(self) -> None:
+        self._kept, self._accumulated = self.gradients(), self._accumulated + 1
+        for parameter in self.parameters.values():
+            parameter.grad = None
+
+    def update(self, gradients: Sequence[torch.Tensor], position: Position) -> Norms:
+        """Step the optimizer. A scaler must have unscaled the `gradients`."""
+        options, logged, norm = self.options, None, None
         if options.log_grad_norm:
             order = 2.0 if options.log_grad_norm is True else options.log_grad_norm
-            norms[f"grad_norm:p{order:g}"] = get_total_norm(grads, order).item()
+            logged = f"grad_norm:p{order:g}", _norm(gradients, order)
         if spread := options.gradient_noise:
-            for grad in grads:
+            for grad in gradients:
                 grad += torch.nn.init.trunc_normal_(torch.empty_like(grad), std=spread, a=-2 * spread, b=2 * spread)
         if options.gradient_clip:
-            clip_grad_value_(self._params, options.gradient_clip)
-        if options.gradient_clip_global_norm:
-            clip_grad_norm_(self._params, options.gradient_clip_global_norm)
-        self.optimizer.step()
-        self._accumulated = 0
-        return norms
+            clip_grad_value_(self.parameters.values(), options.gradient_clip)
+        may_skip = options.num_allowed_consec_invalid_gradient_steps is not None
+        is_checked = options.stop_on_nonfinite_train_score and not may_skip and not self.scaler
+        if is_checked or may_skip or options.gradient_clip_global_norm:
+            norm = _norm(gradients, 2.0)
+        if options.gradient_clip_global_norm and norm is not None:
+            clip_grads_with_norm_(self.parameters.values(), options.gradient_clip_global_norm, norm)
+        if not may_skip or self._is_valid(norm, position):
+            self.scaler.step(self.optimizer) if self.scaler else self.optimizer.step()
+        if self.scaler:
+            self.scaler.update()
+        if logged and (may_skip or self.scaler) and not logged[1].isfinite():
+            logged = None  # this update was skipped, which is no fault
+        self.forget_gradients()
+        return Norms(logged, norm if is_checked else None)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the optimizer's own state."""
+        scaler = self.scaler.state_dict() if self.scaler else None
+        counts = {"accumulated": self._accumulated, "invalid_in_a_row": self._invalid_in_a_row}
+        return {"scaler": scaler, "gradients": self._kept, **counts}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self.scaler and state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self._kept = {name: grad.to(self.parameters[name].device) for name, grad in state["gradients"].items()}
+        self._accumulated, self._invalid_in_a_row = state["accumulated"], state["invalid_in_a_row"]
+
+    def _is_valid(self, norm: Any, position: Position) -> bool:
+        self._invalid_in_a_row = 0 if norm.isfinite() else self._invalid_in_a_row + 1
+        if self._invalid_in_a_row > (allowed := self.options.num_allowed_consec_invalid_gradient_steps or 0):
+            raise TrainingError(
+                f"Step {position.step} is update number {self._invalid_in_a_row} in a row with inf or nan in its "
+                f'gradient, but config["num_allowed_consec_invalid_gradient_steps"] is {allowed}.'
+            )
+        if self._invalid_in_a_row:
+            logger.warning("The gradient of step %d has inf or nan, so its update is skipped.", position.step)
+        return not self._invalid_in_a_row
+
+
+def _norm(gradients: Sequence[torch.Tensor], order: float) -> torch.Tensor:
+    """torch's `get_total_norm`, without the sorting by device that takes most of its time on a small model."""
+    norms = torch._foreach_norm([grad.coalesce().values() if grad.is_sparse else grad for grad in gradients], order)
+    device = norms[0].device
+    total: torch.Tensor = torch.linalg.vector_norm(torch.stack([norm.to(device) for norm in norms]), order)
+    return total

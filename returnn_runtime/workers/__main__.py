@@ -7,7 +7,7 @@ import socket
 import sys
 import traceback
 
-from returnn_runtime.workers.process import STACKS_SIGNAL
+from returnn_runtime.supervisor.link import STACKS_SIGNAL
 from returnn_runtime.workers.serving import serve
 from returnn_runtime.workers.wire import Wire
 

@@ -16,11 +16,10 @@ from typing import Any
 
 from returnn_runtime.config import get_global_config
 from returnn_runtime.log import logger
+from returnn_runtime.supervisor.link import STACKS_SIGNAL
 from returnn_runtime.workers.lanes import Dealer, Lane, Parcel, Work, unpack
 from returnn_runtime.workers.shipping import seal, ship
 from returnn_runtime.workers.wire import Wire
-
-STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked for it
 
 _ROUNDS_AHEAD = 4
 _CLOSING_SECONDS = 10

@@ -51,6 +51,20 @@ def groups(*, model, **_):
 optimizer = {"class": "RAdam", "param_groups_custom": groups}
 save_interval, num_epochs = 2, 5
 """,
+    "amp": PLAIN_HDF
+    + """
+torch_amp, num_epochs, learning_rate_control, newbob_error_threshold = "bfloat16", 4, "newbob_abs", -9.0
+apply_cleanup_old_models_to_optim_states, cleanup_old_models = True, {"keep_last_n": 2, "keep_best_n": 0, "keep": [1]}
+""",
+    "float64 with skipped updates": PLAIN_HDF
+    + """
+default_float_dtype, num_allowed_consec_invalid_gradient_steps, behavior_version = "float64", 1, 38
+learning_rate_control, newbob_multi_num_epochs, newbob_relative_error_threshold = "newbob_multi_epoch", 2, -0.9
+plain_step = train_step
+def train_step(*, model, **kwargs):
+    plain_step(model=model, **kwargs)
+    rf.get_run_ctx().mark_as_loss((model.out.bias * 0 + rf.get_run_ctx().step % 3).sqrt().sum(), "steep at 0")
+""",
     "chunks": PLAIN_HDF
     + """
 chunking, min_chunk_size = ({"data": 9, "phonemes": 3}, {"data": 6, "phonemes": 2}), 0

@@ -16,7 +16,7 @@ from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.supervisor import Failure, Link
 
 link = Link.inherited()
-def configure(restart=True): link.configured(restart=restart, log_files=["log"], verbosity=3)
+def configure(restart=True, **more): link.configured(restart=restart, log_files=["log"], verbosity=3, **more)
 def die(): os.kill(os.getpid(), signal.SIGKILL)
 def fail(error):
     try: raise error
@@ -114,3 +114,28 @@ def test_ctrl_z_pauses_the_trainer_too(start):
     eventually(lambda: all(process.status() == psutil.STATUS_STOPPED for process in processes), 10)
     supervisor.send_signal(signal.SIGCONT)
     eventually(lambda: all(process.status() == psutil.STATUS_SLEEPING for process in processes), 10)
+
+
+def test_a_trainer_without_a_heartbeat_is_restarted_with_its_stacks(start, tmp_path):
+    beating = "configure(hang_seconds=1)\nfor _ in range(15): link.beat(); time.sleep(0.1)\n"
+    supervisor = start(beating + "link.saved(1); hang()", beating + "link.completed()")
+    pids = supervisor.stdout.readline().split()
+    assert supervisor.wait(60) == 0
+    assert not any(map(is_alive, map(int, pids)))
+    log = (tmp_path / "log").read_text()
+    assert "in hang" in log
+    assert log.endswith("Restarting the trainer. Cause: The trainer hangs: it made no step for 1 s.\n")
+
+
+def test_a_trainer_that_is_saving_outlasts_the_grace_period(start, tmp_path):
+    saving = "signal.signal(15, lambda *_: None); configure()\nwith link.saving(): print(flush=True); time.sleep(1.5)\n"
+    supervisor = start(saving + "open('saved', 'w'); link.interrupted(15); sys.exit(143)")
+    supervisor.stdout.readline()
+    supervisor.terminate()
+    assert supervisor.wait(60) == 143
+    assert (tmp_path / "saved").exists()
+
+
+def test_a_trainer_that_alone_was_told_to_stop_is_not_restarted(start, tmp_path):
+    assert start("configure(); link.interrupted(signal.SIGUSR1); sys.exit(138)").wait(60) == 138
+    assert (tmp_path / "log").read_text() == "Interrupted by SIGUSR1.\n"

@@ -169,7 +169,8 @@ def train_step(*, model, **kwargs):
         ("model.out.bias.sum() * torch.inf", {}, r"Epoch 2, step 8 .*poison.*w\d-\d+"),
         ("model.out.bias.sum() * torch.nan", {"stop_on_nonfinite_train_score": False}, "not saved"),
         ("(model.out.bias * 0).sqrt().sum()", {"log_grad_norm": True}, r"grad_norm.*w\d-\d+"),
-        ("(model.out.bias * 0).sqrt().sum()", {"optimizer": {"class": "returnn.torch.optim.lion.Lion"}}, "not saved"),
+        ("(model.out.bias * 0).sqrt().sum()", {}, r"Epoch 2, step 8 .*the gradient.*w\d-\d+"),
+        ("(model.out.bias * 0).sqrt().sum()", {"num_allowed_consec_invalid_gradient_steps": 2}, "Step 10 .*3 in a row"),
     ],
 )
 def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
@@ -206,7 +207,7 @@ def test_a_failed_write_leaves_the_earlier_state_whole(finished):
         ("extern_data['phonemes']['vocab'] = {}", r'\["phonemes"\].*vocab'),
         (
             "open('cut', 'wb').write(open(dev['files'][0], 'rb').read(3000)); train['files'].append('cut')",
-            "cut is damaged",
+            "cut is truncated",
         ),
         ("max_seq_length = 1", "Epoch 1 of dataset 'train' has no sequences"),
         ("del batch_size", r'config\["batch_size"\] must be set'),
@@ -216,7 +217,10 @@ def test_a_failed_write_leaves_the_earlier_state_whole(finished):
         ("cleanup_old_models = {'keep_last': 1}", "keep_last_n"),
         ("def get_model(epoch, step, device): pass", r"\*\*kwargs"),
         ("def train_step(**_): pass", "mark_as_loss"),
-        ("torch_amp = 'bfloat16'", "torch_amp"),
+        ("torch_amp = 'int8'", "torch_amp"),
+        ("torch_amp, grad_scaler = 'float16', {'init_skale': 1}", "grad_scaler.*init_skale"),
+        ("torch_compile = {'mood': 1}", "torch_compile.*mood"),
+        ("start_epoch = 3", "start_epoch.*at most 1"),
         ("task = 'search'", "but is 'search'"),
     ],
 )
