@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.data_limits import ordering_seconds, padding_rate
-from benchmarks.measure import REAL_RETURNN, Comparison, Cost, measure, printed
+from benchmarks.measure import BUNDLED_RETURNN, REAL_RETURNN, Comparison, Cost, measure, printed
 from returnn_runtime.formats.literals import parse_literal
-from returnn_runtime.upstream import COMPAT_ROOT
 
 _HERE = Path(__file__).parent
-_BUNDLED = {"PYTHONPATH": COMPAT_ROOT, "PYTHONSAFEPATH": "1"}
 _TOKENS, _FEATURES = {"dim": 1000, "sparse": True}, {"dim": 80}
 _TOKEN_BATCH, _FRAME_BATCH = 5_000, 10_000
 _WITHOUT_WORKER = {"num_workers": 0}  # which costs RETURNN the least CPU time
@@ -37,7 +35,7 @@ def ordering(directory: Path) -> Iterator[Comparison]:
     file = _written(directory / "tokens.hdf", 1_000_000, 10, 0)
     ours, theirs = (
         min(printed(_script(runtime, "order", file), "seconds") for _ in range(3))
-        for runtime in (_BUNDLED, REAL_RETURNN)
+        for runtime in (BUNDLED_RETURNN, REAL_RETURNN)
     )
     yield Comparison("Open and order 1M sequences", ours, theirs, limit=min(ordering_seconds(file) for _ in range(3)))
 
@@ -50,14 +48,16 @@ def gap(directory: Path) -> Iterator[Comparison]:
         return 1000 * printed(_trained(directory, runtime, **settings, file_cache_opts=options), "gap")
 
     for work in "Idle gap between `DistributeFilesDataset` sub-epochs", "The same, once the files are cached":
-        yield Comparison(work, milliseconds(_BUNDLED, "ours"), milliseconds(REAL_RETURNN, "theirs"), "ms", limit=0)
+        yield Comparison(
+            work, milliseconds(BUNDLED_RETURNN, "ours"), milliseconds(REAL_RETURNN, "theirs"), "ms", limit=0
+        )
 
 
 def small_cache(directory: Path) -> Iterator[Comparison]:
     settings = _distributed(directory, files=80, count=500, partition_epoch=20)
     corpus_bytes = sum(map(os.path.getsize, directory.glob("*.hdf")))
     cache = {"cache_directory": str(directory / "cache"), "max_bytes": corpus_bytes // 10}
-    cost = _trained(directory, _BUNDLED, **settings | {"num_epochs": 40}, file_cache_opts=cache)
+    cost = _trained(directory, BUNDLED_RETURNN, **settings | {"num_epochs": 40}, file_cache_opts=cache)
     if "read in place" in cost.output:
         raise RuntimeError(f"Some files did not pass through the cache:\n{cost.output}")
     work = f"Memory, training twice over {corpus_bytes / 1e9:.1f} GB through a cache of a tenth"
@@ -91,7 +91,7 @@ def index(directory: Path) -> Iterator[Comparison]:
 def _rates(work: str, file: Path, data: object, batch_size: int, contiguous: Path) -> Comparison:
     settings = {"train": {"class": "HDFDataset", "files": [str(file)], "seq_ordering": "laplace:.1000"}}
     options = {"extern_data": {"data": data}, "batch_size": batch_size, "torch_dataloader_opts": _WITHOUT_WORKER}
-    runs = [_trained(file.parent, runtime, **settings, **options) for runtime in (_BUNDLED, REAL_RETURNN) * 3]
+    runs = [_trained(file.parent, runtime, **settings, **options) for runtime in (BUNDLED_RETURNN, REAL_RETURNN) * 3]
     ours, theirs = (max(printed(run, "rate") for run in runs[first::2]) for first in range(2))
     return Comparison(work, ours, theirs, "seqs/s", max(padding_rate(contiguous, batch_size) for _ in range(3)))
 
@@ -119,7 +119,7 @@ def _trained(directory: Path, runtime: dict[str, str], **settings: object) -> Co
     return measure(directory, *command, typed="", status=0, OMP_NUM_THREADS="1", **runtime)
 
 
-def _written(path: Path, count: int, frames: int, dim: int, runtime: dict[str, str] = _BUNDLED) -> Path:
+def _written(path: Path, count: int, frames: int, dim: int, runtime: dict[str, str] = BUNDLED_RETURNN) -> Path:
     _script(runtime, "write", path, *map(str, (count, frames, dim)))
     return path
 

@@ -4,11 +4,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import REAL_RETURNN, Comparison, Cost, measure, printed
-from returnn_runtime.upstream import COMPAT_ROOT
+from benchmarks.measure import BUNDLED_RETURNN, REAL_RETURNN, Comparison, Cost, measure, printed
 
 _SCRIPT = Path(__file__).with_name("lion_script.py")
-_BUNDLED = {"PYTHONPATH": COMPAT_ROOT, "PYTHONSAFEPATH": "1"}
 _WIDE = 6  # so wide that the GPU takes longer over a step than the host does
 
 
@@ -18,7 +16,7 @@ def steps(directory: Path) -> Iterator[Comparison]:
             command = (sys.executable, _SCRIPT, device, dtype, str(width))
             return measure(directory, *command, typed="", status=0, **runtime)
 
-        return run(_BUNDLED), run(REAL_RETURNN)
+        return run(BUNDLED_RETURNN), run(REAL_RETURNN)
 
     ours, theirs = both("cpu")
     yield _times(f"Lion on one CPU thread, {_size(ours)}", ours, theirs)

@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 
+from returnn_runtime.upstream import COMPAT_ROOT
+
 MEROPE = Path(sys.executable).with_name("merope")
+BUNDLED_RETURNN = {"PYTHONPATH": COMPAT_ROOT, "PYTHONSAFEPATH": "1"}
 REAL_RETURNN = {"PYTHONPATH": str(Path(sys.prefix, "peers")), "PYTHONSAFEPATH": "1"}
 
 

@@ -32,10 +32,7 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 """Options that would change results, each with the values that leave it off, besides empty ones."""
 
-_ON_WHEN_EMPTY = {
-    "torch_cuda_graph",
-    "torch_distributed",
-}
+_ON_WHEN_EMPTY = {"torch_cuda_graph", "torch_distributed"}
 _ALTERNATIVES = {
     "grad_clip": "Use gradient_clip or gradient_clip_global_norm.",
     "gradient_clip_norm": "Use gradient_clip_global_norm.",
@@ -57,7 +54,7 @@ WITHOUT_EFFECT_ON_RESULTS = INERT | {
     *("PYTORCH_CUDA_ALLOC_CONF", "cache_size", "cleanup_old_models", "data_workers", "file_cache_opts"),
     *("hang_timeout_seconds", "learning_rate_file", "log", "log_batch_size", "log_verbosity", "model", "num_epochs"),
     *("save_interval", "save_state_every_seconds", "tensorboard_opts", "torch_log_memory_usage", "use_lovely_tensors"),
-    *("use_tensorboard", "use_train_proc_manager", "watch_memory"),
+    *("use_tensorboard", "use_train_proc_manager", "watch_memory", "forward_auto_split_batch_on_oom"),
 }
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
+from returnn_runtime.config.source import TEXTS
+
 _MOST_CHARACTERS, _MOST_KEYS, _MOST_DEPTH = 300, 100, 8
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
@@ -16,7 +18,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 def record_settings(settings: Mapping[str, Any]) -> dict[str, str]:
     record: dict[str, str] = {}
     for key, value in settings.items():
-        if not key.startswith("__") and key != "config" and not isinstance(value, ModuleType):
+        if not key.startswith("__") and key not in ("config", TEXTS) and not isinstance(value, ModuleType):
             record |= dict(_entries(f'config["{key}"]', value, 0))
     return record
 

@@ -15,7 +15,7 @@ from returnn_runtime.errors import ConfigError
 from returnn_runtime.upstream import known_as
 
 _MODULE_NAME = "__returnn_config__"
-_TEXTS = "_settings_as_written"  # among the settings, so that it reaches data workers with them
+TEXTS = "_settings_as_written"  # among the settings, so that it reaches data workers with them
 
 
 @known_as("returnn.config")
@@ -77,7 +77,7 @@ class Config:
                 self.load_file(file.strip(), included_by=included_by)
         elif key not in self.typed_dict or self._text(key) is not None:
             self.set(key, guess(text))
-            self.typed_dict.setdefault(_TEXTS, {})[key] = text
+            self.typed_dict.setdefault(TEXTS, {})[key] = text
         else:
             self.set(key, text if isinstance(self.typed_dict[key], str) else self._evaluate(key, text, where))
 
@@ -97,7 +97,7 @@ class Config:
 
     def _text(self, key: str) -> str | None:
         """What the setting was guessed from, unless it has been set since."""
-        if (text := self.typed_dict.get(_TEXTS, {}).get(key)) is None:
+        if (text := self.typed_dict.get(TEXTS, {}).get(key)) is None:
             return None
         present, guessed = self.typed_dict.get(key), guess(text)
         return str(text) if type(present) is type(guessed) and repr(present) == repr(guessed) else None

@@ -1,13 +1,14 @@
 """The forward loop: each sequence's outputs go to the config's callback."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from returnn_runtime.batching import Padded
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user, require
+from returnn_runtime.engine.compiling import compile_model
 from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.model import LoadedModel, Origin, load_model, named_origin, select_device
@@ -18,8 +19,10 @@ from returnn_runtime.engine.splitting import in_parts_that_fit
 from returnn_runtime.forward_callback import ForwardCallbackIface
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.log import logger
+from returnn_runtime.monitoring.progress import Progress
 from returnn_runtime.tensor import Tensor, TensorDict
 from returnn_runtime.training.checkpoints import Checkpoints
+from returnn_runtime.training.precision import Precision
 
 
 def forward(options: ForwardOptions) -> None:
@@ -27,11 +30,17 @@ def forward(options: ForwardOptions) -> None:
     extern_data = ExternData(options.data.extern_data, device, for_inference=True)
     with Inputs(options.data, extern_data, options.model.random_seed, options.data.loading.workers()) as inputs:
         source = inputs.open(forward_data(options))
-        model = load_model(options.model, forward_origin(options.model), device)
+        model = forward_model(options, device)
+        compile_model(model.module, options.torch_compile)
         if model.unloaded:
             advice = 'config["load"] names a checkpoint.'
             logger.warning("The model runs with its initial parameters in %s. %s", some_of(model.unloaded), advice)
         run_forward(options, model, source, extern_data)
+
+
+def forward_model(options: ForwardOptions, device: torch.device) -> LoadedModel:
+    get_model = Precision(options.precision, device).casting(options.model.get_model)
+    return load_model(replace(options.model, get_model=get_model), _origin(options.model), device)
 
 
 @torch.no_grad()
@@ -43,13 +52,14 @@ def run_forward(options: ForwardOptions, model: LoadedModel, source: Input, exte
     started, count = time.monotonic(), 0
     model.module.eval()
     callback.init(model=model.module)
-    for batch in source.epoch(model.epoch):
-        if options.forward_auto_split_batch_on_oom:
-            in_parts_that_fit(batch, extern_data.device, step.run, lambda result: result.hand_to(callback))
-        else:
-            step.run(batch).hand_to(callback)
-        count += len(batch)
-        logger.debug("Forward: %d sequences%s", count, "" if batch.progress is None else f" ({batch.progress:.0%})")
+    with Progress("Forward", lambda: f"{count} sequences") as progress:
+        for batch in source.epoch(model.epoch):
+            if options.forward_auto_split_batch_on_oom:
+                in_parts_that_fit(batch, extern_data.device, step.run, lambda result: result.hand_to(callback))
+            else:
+                step.run(batch).hand_to(callback)
+            count += len(batch)
+            progress.show(batch.progress)
     callback.finish()
     logger.info("Forward is complete: %d sequences in %.1f s", count, time.monotonic() - started)
 
@@ -73,6 +83,7 @@ class _Step:
 
     def __init__(self, options: ForwardOptions, model: LoadedModel, extern_data: ExternData) -> None:
         self._function, self._model, self._extern_data = options.forward_step, model, extern_data
+        self._precision = Precision(options.precision, extern_data.device)
         self._expected = announced_outputs(options.model_outputs)
 
     def run(self, batch: Padded) -> _Result:
@@ -81,8 +92,9 @@ class _Step:
             expected.reset_content()
         step = max(model.steps_done - 1, 0)
         context = RunCtx(stage="forward_step", epoch=model.epoch, step=step, expected_outputs=expected)
-        with context.active():
-            call_user(self._function, model=model.module, extern_data=self._extern_data.fill(batch))
+        with context.active(), self._precision.computing():
+            inputs = self._precision.cast(self._extern_data.fill(batch))
+            call_user(self._function, model=model.module, extern_data=inputs)
         context.check_outputs_complete()
         outputs = {name: per_sequence(output, len(batch)) for name, output in context.outputs.data.items()}
         return _Result(context, batch.tags.tolist(), outputs)
@@ -100,7 +112,7 @@ def forward_data(options: ForwardOptions) -> Wanted:
     return Wanted(name, spec, is_top_level=True, longest_first=longest_first)
 
 
-def forward_origin(options: ModelOptions) -> Origin | None:
+def _origin(options: ModelOptions) -> Origin | None:
     """The checkpoint that the config names, or else the last under its `model` prefix."""
     if named := named_origin(options, "load") or named_origin(options, "load_epoch"):
         return named

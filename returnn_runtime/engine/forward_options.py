@@ -7,6 +7,7 @@ from typing import Any
 from returnn_runtime.config import require
 from returnn_runtime.engine.model_options import ModelOptions
 from returnn_runtime.engine.options import DataOptions
+from returnn_runtime.training.precision import PrecisionOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,8 @@ class ForwardOptions:
     forward_callback: Any
     model: ModelOptions
     data: DataOptions
+    precision: PrecisionOptions
+    torch_compile: bool | dict[str, Any] = False
     forward_data: Any = "eval"
     model_outputs: Any = None
     sort_dataset: bool = True

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from returnn_runtime.config import read_options, require
+from returnn_runtime.config.behavior import NEWEST, OLDEST
 from returnn_runtime.errors import ConfigError
 
 
@@ -54,7 +55,7 @@ class ModelOptions:
     storage: StorageOptions
     device: Any = None
     random_seed: int = 42
-    behavior_version: int = 16
+    behavior_version: int = OLDEST
     load: str | None = None
     load_epoch: int | None = None
     import_model_train_epoch1: str | None = None
@@ -63,7 +64,7 @@ class ModelOptions:
     torch_load_weights_only: bool = True
 
     def __post_init__(self) -> None:
-        require(16 <= self.behavior_version <= 38, "behavior_version", "from 16 to 38")
+        require(OLDEST <= self.behavior_version <= NEWEST, "behavior_version", f"from {OLDEST} to {NEWEST}")
         self.preloads()
 
     def preloads(self) -> dict[str, PreloadOptions]:

@@ -11,10 +11,9 @@ from returnn_runtime.batching import BatchLimits, Loader, Workers
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import read_options
 from returnn_runtime.datasets.native import NativeDataset
-from returnn_runtime.engine.forward import forward_data, forward_origin, run_forward
+from returnn_runtime.engine.forward import forward_data, forward_model, run_forward
 from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Inputs, Wanted
-from returnn_runtime.engine.model import load_model
 from returnn_runtime.engine.options import TrainOptions
 from returnn_runtime.engine.train import Training, training_data
 from returnn_runtime.forward_callback import ForwardCallbackIface
@@ -82,7 +81,7 @@ def rehearse_forward(take: Take, settings: Mapping[str, Any]) -> None:
         sample = samples.sample(forward_data(options), "forward_data")
         take.note_made_up_data()
         take.begin("building the model")
-        model = load_model(options.model, forward_origin(options.model), _CPU)
+        model = forward_model(options, _CPU)
         # First without the callback, which often needs a vocabulary that is not there yet.
         take.begin("the forward step", on_made_up_data=sample.is_made_up)
         run_forward(replace(options, forward_callback=ForwardCallbackIface), model, sample, samples.extern_data)

@@ -210,7 +210,7 @@ FAILURES = {
         lambda: forward(forward_callback=bound("Write", vocabulary=Prepare().out_file), max_seq=1),
         '^Nothing reads config."max_seq"',
     ),
-    "unsupported": (lambda: training(torch_amp="bfloat16"), '"torch_amp".*not supported'),
+    "unsupported": (lambda: training(packed_batch_size=9), '"packed_batch_size".*not supported'),
     "optimizer": (lambda: training(optimizer={"class": "adam", "beta": 1}), "beta"),
     "update after accumulation": (
         lambda: training(optimizer={"class": "sparseadam"}, accum_grad_multiple_step=4),
@@ -379,15 +379,15 @@ def test_a_python_that_is_not_there(check_apart):
 
 
 def test_the_bundled_runtime_as_a_root_is_as_strict(check_apart):
-    verdict, said = check_apart(training(torch_amp="bfloat16", job={"returnn_root": COMPAT_ROOT}))
+    verdict, said = check_apart(training(packed_batch_size=9, job={"returnn_root": COMPAT_ROOT}))
     assert verdict == "failed"
-    assert '"torch_amp"' in said
+    assert '"packed_batch_size"' in said
 
 
 def test_returnn_trains_with_its_own_options_and_datasets(check_apart, real_returnn, tmp_path):
     note = f"print(run.train_flag, rf.__file__, file=open({str(tmp_path / 'seen')!r}, 'a'))"
     zipped = {"class": "OggZipDataset", "path": Prepare().out_file}
-    job = doing(note, train=zipped, dev=zipped, torch_amp="bfloat16", job={"returnn_root": str(real_returnn)})
+    job = doing(note, train=zipped, dev=zipped, packed_batch_size=9, job={"returnn_root": str(real_returnn)})
     verdict, said = check_apart(job)
     assert verdict == "ok", said
     assert "left out: torch_amp" in said

@@ -1,5 +1,7 @@
 """The paths that need a GPU. They are skipped on a machine without one."""
 
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from tiny_setup import SUPPORT, parameters_of, run_here, run_oracle, scores_of, 
 
 from returnn_runtime.batching import BatchLimits, Loader, Workers
 from returnn_runtime.batching.extern_data import ExternData
+from returnn_runtime.errors import Interrupted, TrainingError
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -83,6 +86,40 @@ def test_batches_wait_in_pinned_memory(wrap):
     assert [(True, batch["data"]) for batch in batches_of(spec, 1, {"max_seqs": 2})] == [
         (is_pinned, tensor.tolist()) for is_pinned, tensor in arrived
     ]
+
+
+def test_steps_do_not_wait_for_the_gpu(on_gpu, tmp_path):
+    changes = """
+def train_step(*, model, extern_data, **_):
+    torch.cuda.set_sync_debug_mode("error" if 1 < rf.get_run_ctx().step < 7 else "default")
+    letters = extern_data["data"]
+    loss = -model(letters.raw_tensor).mean(-1)
+    rf.get_run_ctx().mark_as_loss(loss, "smooth", dims=letters.dims, use_normalized_loss=True)
+num_epochs, dev, gradient_clip_global_norm, log_grad_norm = 1, None, 1.0, True
+"""
+    gpu, cpu = (write_config(tmp_path / name, on_gpu[0], ON_GPU + changes) for name in ("gpu", "cpu"))
+    assert scores_of(run_here(gpu)) == close_to(scores_of(run_here(cpu, device="cpu")))
+
+
+@pytest.mark.parametrize("amp", ["float16", "bfloat16"])
+def test_amp_with_dropout_goes_on_within_an_epoch(on_gpu, tmp_path, amp):
+    changes = f"{ON_GPU}\ntorch_amp, dropout, grad_scaler = {amp!r}, 0.3, {{'growth_interval': 3}}"
+    unbroken, folder = (write_config(tmp_path / name, on_gpu[0], changes) for name in ("unbroken", "resumed"))
+
+    def stopping(*, learning_rate, global_train_step, **_):
+        if global_train_step == 11:
+            signal.raise_signal(signal.SIGTERM)
+        return learning_rate
+
+    with pytest.raises(Interrupted):
+        run_here(folder, dynamic_learning_rate=stopping)
+    assert scores_of(run_here(folder)) == close_to(scores_of(run_here(unbroken)))
+
+
+def test_a_late_score_still_names_its_own_step(on_gpu, tmp_path):
+    changes = "\ndynamic_learning_rate = lambda global_train_step, **_: float('nan' if global_train_step == 3 else 0)"
+    with pytest.raises(TrainingError, match="Epoch 1, step 4 "):
+        run_here(write_config(tmp_path / "run", on_gpu[0], ON_GPU + changes))
 
 
 def test_jobs_take_the_gpu_unasked_and_the_check_does_not(on_gpu, tmp_path):

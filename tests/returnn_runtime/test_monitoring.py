@@ -7,6 +7,7 @@ import pty
 import re
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ from tiny_setup import parameters_of, run_here, scores_of
 
 from returnn_runtime.log import logging_to
 from returnn_runtime.monitoring.memory import watching_memory
+from returnn_runtime.training.position import Position
+from returnn_runtime.training.readout import Readout, StepReport
+from returnn_runtime.training.scores import Measure
 
 
 @pytest.fixture
@@ -94,3 +98,18 @@ def test_a_compiled_model_trains_the_same_under_the_same_names(setup):
         torch.compiler.reset()
     assert any("conv1d" in graph.code and "log_softmax" in graph.code for graph in graphs)
     assert parameters_of(compiled, 1) == parameters_of(run_here(setup(name="plain"), num_epochs=1), 1)
+
+
+def test_a_gpu_s_numbers_are_read_in_order_once_they_have_arrived(monkeypatch):
+    """With a stand-in for CUDA's events, so that the queue is tested on any machine."""
+    events, received = [], []
+    monkeypatch.setattr(torch.cuda, "Event", lambda: events.append(Mock(**{"query.return_value": False})) or events[-1])
+    readout = Readout(torch.device("cuda"), lambda report: received.append(report.values()["loss"]))
+    for step in range(4):
+        for arrived in events[:2] if step == 3 else ():
+            arrived.query.return_value = True
+        readout.push(StepReport(Position(1, step), [], {}, measures={"loss": Measure(torch.tensor(2.0 * step), 2)}))
+    assert received == [0, 1]
+    assert not any(event.synchronize.called for event in events)
+    readout.drain()
+    assert received == [0, 1, 2, 3]

@@ -1,5 +1,6 @@
 """RETURNN's `returnn.util.basic`."""
 
 from returnn_runtime.cache_manager import cf
+from returnn_runtime.config.behavior import BehaviorVersion
 
-__all__ = ["cf"]
+__all__ = ["BehaviorVersion", "cf"]
