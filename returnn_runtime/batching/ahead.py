@@ -2,9 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
+
+from returnn_runtime.workers.lanes import ended_epoch
 
 _Item = TypeVar("_Item")
 
@@ -13,10 +15,10 @@ _BRIEF_SECONDS = 0.002  # beside a shorter step, a thread loses more to the GIL 
 
 
 class Ahead(Generic[_Item]):
-    """`prepare(item)` for each of `items`, up to `depth` early, as long as the reader is busy between them."""
+    """Each of `items`, up to `depth` early, as long as the reader is busy between them."""
 
-    def __init__(self, items: Generator[Any, None, Any], prepare: Callable[[Any], _Item], depth: int) -> None:
-        self._items, self._prepare, self._depth = items, prepare, depth
+    def __init__(self, items: Generator[_Item, None, Any], depth: int) -> None:
+        self._items, self._depth = items, depth
         self._orders: SimpleQueue[bool] = SimpleQueue()
         self._ready: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self._is_wanted = True
@@ -42,7 +44,7 @@ class Ahead(Generic[_Item]):
                 is_busy = time.perf_counter() - handed_out > _BRIEF_SECONDS
         finally:
             self.stop()
-        raise RuntimeError("This epoch can no longer be read: another has begun, or the loader is closed.")
+        raise ended_epoch()
 
     def stop(self) -> None:
         self._is_wanted = False
@@ -55,7 +57,7 @@ class Ahead(Generic[_Item]):
 
     def _make(self) -> tuple[Any, BaseException | None]:
         try:
-            return self._prepare(next(self._items)), None
+            return next(self._items), None
         except BaseException as ending:
             return None, ending
 

@@ -13,6 +13,8 @@ from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.views import Loaded
 from returnn_runtime.errors import DataError
 
+PLACE_KEY = "seq_idx"
+
 
 @dataclass(frozen=True)
 class Padded:
@@ -36,25 +38,39 @@ class Padded:
         return Padded(data, lengths, self.tags[rows], self.progress)
 
 
+@dataclass(slots=True)
+class Piece:
+    """A sequence or a chunk of it, with the sequence's number in the epoch."""
+
+    number: int
+    seq: Seq
+    lengths: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some sequences, or chunks of them. `progress` is the share of the epoch that is done with them, if known."""
 
     sequences: Sequences
     indices: Indices
+    places: Indices
+    """Those of the sequences in the epoch, which can be read under the key `seq_idx`."""
     progress: float | None
     windows: Mapping[str, Window] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, seqs: Sequence[Seq]) -> Self:
+    def of(cls, pieces: Sequence[Piece]) -> Self:
+        seqs, places = [piece.seq for piece in pieces], np.array([piece.number for piece in pieces], np.int64)
         shares = [seq.progress for seq in seqs if seq.progress is not None]
-        return cls(Loaded(seqs), np.arange(len(seqs)), float(np.float32(max(shares))) if shares else None)
+        return cls(Loaded(seqs), np.arange(len(seqs)), places, float(np.float32(max(shares))) if shares else None)
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def data(self, key: str) -> NDArray[Any]:
         if key not in self.sequences.specs:
+            if key == PLACE_KEY:
+                return self.places.copy()
             raise DataError(f"Sequence {self.tags()[0]!r} has no key {key!r}. It has {list(self.sequences.specs)}.")
         return self.sequences.gather(key, self.indices, self.windows.get(key))
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from returnn_runtime.batching.batch import Padded
+from returnn_runtime.batching.batch import PLACE_KEY, Padded
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.datasets.specs import KeySpec
 from returnn_runtime.errors import ConfigError, DataError
@@ -52,7 +52,7 @@ class ExternData:
         """Raise a `DataError` if a file of `dataset` holds something else. Keys in `any_size` may differ in size."""
         described = list(dataset.describe())
         for key in self.templates:
-            if key not in dataset.specs:
+            if key not in dataset.specs and key != PLACE_KEY:
                 raise DataError(
                     f'{dataset if described[1:] else described[0][0]} has no key {key!r}, which config["extern_data"] '
                     f"needs. It has {list(dataset.specs)}."

@@ -41,8 +41,10 @@ class Plan(Sequence[Batch]):
             return replace(self, bounds=self.bounds[number], progress=self.progress[number])
         run = slice(*self.bounds[number].tolist())
         windows = {key: (starts[run], lengths[run]) for key, (starts, lengths) in self.windows.items()}
-        indices = self.selection.order[self.places[run]]
-        return Batch(self.selection.sequences, indices, float(self.progress[number]), windows)
+        places = self.places[run]
+        return Batch(
+            self.selection.sequences, self.selection.order[places], places, float(self.progress[number]), windows
+        )
 
     def in_order(self, numbers: Indices) -> "Plan":
         """The batches in another order, in which the progress still rises."""

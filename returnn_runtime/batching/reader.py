@@ -5,14 +5,14 @@ random generators, so the lead worker reads it; or, where there is none, the cal
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from operator import methodcaller
 
 from returnn_runtime.batching.ahead import Ahead
 from returnn_runtime.batching.batch import Padded
 from returnn_runtime.batching.plan import Plan
-from returnn_runtime.batching.source import BatchLanes, BatchSource, Reading, Recipe, read_in_turn
+from returnn_runtime.batching.source import BatchLanes, BatchSource, Reading, Recipe, Replay, read_in_turn
 from returnn_runtime.batching.streamed import Tally
 from returnn_runtime.workers import OwnRandomState, Replica, Workers
 from returnn_runtime.workers.lanes import LocalReplica
@@ -52,7 +52,7 @@ class Reader:
             return self._in_thread(read_in_turn(self.sources, plans, skipped))
         self._replica = self._replica or self._hosted()
         lane = self._replica.run(methodcaller("read", epoch, skipped), seed=self._recipes[0].context.seed_for(epoch))
-        return self._in_turn(lane) if isinstance(self._replica, LocalReplica) else self._in_thread(lane)
+        return _prepared(lane, self._prepare) if isinstance(self._replica, LocalReplica) else self._in_thread(lane)
 
     def close(self) -> None:
         if self._ahead:
@@ -82,23 +82,26 @@ class Reader:
         opener = partial(BatchLanes, self._recipes) if others else partial(BatchSource, first)
         return self._workers.host(0, opener) if self._workers.has_lead else self._workers.host_here(opener)
 
-    def _in_thread(self, reading: Reading) -> Reading:
-        self._ahead = Ahead(reading, self._prepare, _BATCHES_AHEAD)
+    def _in_thread(self, replay: Replay) -> Reading:
+        self._ahead = Ahead(_prepared(replay, self._prepare), _BATCHES_AHEAD)
         return self._ahead.items()
-
-    def _in_turn(self, reading: Reading) -> Reading:
-        while True:
-            try:
-                batch = next(reading)
-            except StopIteration as end:
-                tally: Tally = end.value
-                return tally
-            yield self._prepare(batch)
 
     def _stop(self) -> None:
         """The next epoch may close the files that the thread reads."""
         if self._ahead:
             self._ahead.close()
+
+
+def _prepared(replay: Replay, prepare: Prepare) -> Reading:
+    with closing(replay):
+        while True:
+            try:
+                batch = next(replay)
+            except StopIteration as end:
+                tally: Tally = end.value
+                return tally
+            if batch is not None:
+                yield prepare(batch)
 
 
 class _Resident(LocalReplica):

@@ -4,24 +4,17 @@ import random
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from returnn_runtime.batching.batch import Piece
 from returnn_runtime.config import call_user, read_options
 from returnn_runtime.datasets import Seq
 from returnn_runtime.errors import ConfigError
 
 _ABOUT_THE_SEQ = ("seq_tag", "seq_idx", "epoch", "num_seqs", "complete_frac")
-
-
-class Piece(NamedTuple):
-    """A sequence or a chunk of it, with the sequence's number in the epoch."""
-
-    number: int
-    seq: Seq
-    lengths: dict[str, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +26,7 @@ class _Buckets:
     seed: int | None = None
 
 
-def replacement_batches(option: Any, pieces: Iterable[Piece], epoch: int, count: int | None) -> Iterator[list[Seq]]:
+def replacement_batches(option: Any, pieces: Iterable[Piece], epoch: int, count: int | None) -> Iterator[list[Piece]]:
     if callable(option):
         dicts = _AsDicts(pieces, epoch, count)
         return ([_from_dict(entry) for entry in batch] for batch in option(dicts))
@@ -50,23 +43,23 @@ def for_stage(option: Any, *, train: bool) -> Any:
     return (lambda dicts: call_user(option, dicts, train=train)) if callable(option) else option
 
 
-def _bucketed(pieces: Iterable[Piece], options: _Buckets, epoch: int) -> Iterator[list[Seq]]:
+def _bucketed(pieces: Iterable[Piece], options: _Buckets, epoch: int) -> Iterator[list[Piece]]:
     limits, sizes = zip(*sorted(map(tuple, options.buckets)), strict=True)
     draw = random.Random(random.random() if options.seed is None else f"{options.seed} {epoch}")
-    buckets: list[list[Seq]] = [[] for _ in limits]
+    buckets: list[list[Piece]] = [[] for _ in limits]
     shares: deque[float | None] = deque()
 
-    def emptied(number: int) -> list[Seq]:
+    def emptied(number: int) -> list[Piece]:
         """With the progress that is next in line, so that it still rises."""
-        seqs, buckets[number] = buckets[number], []
-        return [Seq(seq.tag, seq.features, shares.popleft()) for seq in seqs]
+        members, buckets[number] = buckets[number], []
+        return [replace(piece, seq=replace(piece.seq, progress=shares.popleft())) for piece in members]
 
     for piece in pieces:
         if options.length_key not in piece.lengths:
             raise ConfigError(f'config["torch_batching"]["length_key"] must be one of {list(piece.lengths)}.')
         if (number := bisect_left(limits, piece.lengths[options.length_key])) < len(limits):
             number = draw.randrange(number, len(limits)) if draw.random() < options.random_bucket_prob else number
-            buckets[number].append(piece.seq)
+            buckets[number].append(piece)
             shares.append(piece.seq.progress)
             if len(buckets[number]) >= sizes[number]:
                 yield emptied(number)
@@ -82,13 +75,15 @@ class _AsDicts:
     count: int | None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for number, seq, _ in self.pieces:
+        for piece in self.pieces:
+            seq = piece.seq
             progress = np.float32(-1 if seq.progress is None else seq.progress)
-            about = seq.tag, number, self.epoch, self.count or -1, progress
+            about = seq.tag, piece.number, self.epoch, self.count or -1, progress
             yield seq.features | dict(zip(_ABOUT_THE_SEQ, map(np.array, about), strict=True))
 
 
-def _from_dict(entry: Mapping[str, Any]) -> Seq:
+def _from_dict(entry: Mapping[str, Any]) -> Piece:
     features = {key: np.asarray(value) for key, value in entry.items() if key not in _ABOUT_THE_SEQ}
     progress = float(entry.get("complete_frac", -1))
-    return Seq(str(entry["seq_tag"]), features, None if progress < 0 else progress)
+    seq = Seq(str(entry["seq_tag"]), features, None if progress < 0 else progress)
+    return Piece(int(entry.get("seq_idx", -1)), seq, {key: len(array) for key, array in features.items() if array.ndim})

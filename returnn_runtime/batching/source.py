@@ -20,6 +20,8 @@ from returnn_runtime.log import logger
 from returnn_runtime.workers import Workers, take_turns
 
 Reading = Generator[Padded, None, Tally]
+Replay = Generator[Padded | None, None, Tally]
+"""Has None for each batch that is passed over, so that a long replay is not taken for a worker that hangs."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class BatchSource:
         batches = stream_batches(selected, limits, epoch, tally=self.tally)
         return shuffled_stream(batches, size, random) if size else batches
 
-    def read(self, epoch: int, skipped: int = 0) -> Reading:
+    def read(self, epoch: int, skipped: int = 0) -> Replay:
         return (yield from read_in_turn([self], [self.batches(epoch)], skipped))
 
     def log_cache_usage(self) -> None:
@@ -66,11 +68,14 @@ class BatchSource:
         self.dataset.close()
 
 
-def read_in_turn(sources: Sequence[BatchSource], epochs: Sequence[Iterable[Batch]], skipped: int) -> Reading:
+def read_in_turn(sources: Sequence[BatchSource], epochs: Sequence[Iterable[Batch]], skipped: int) -> Replay:
     """The batches that `sources` gave, one of each in turn. Those that are `skipped` are not read."""
     try:
         batches = rising(take_turns(map(iter, epochs))) if epochs[1:] else epochs[0]
-        rest = batches[skipped:] if isinstance(batches, Plan) else islice(batches, skipped, None)
+        if isinstance(batches, Plan):
+            batches, skipped = batches[skipped:], 0
+        rest = iter(batches)
+        yield from (None for _ in islice(rest, skipped))
         yield from (batch.read(sources[0].recipe.keys) for batch in rest)
     finally:
         for source in sources:
@@ -87,10 +92,12 @@ class BatchLanes(ExitStack):
         for _, replica in self._lanes:
             self.callback(replica.close)
 
-    def read(self, epoch: int, skipped: int = 0) -> Reading:
+    def read(self, epoch: int, skipped: int = 0) -> Replay:
         tallies: list[Tally] = []
         lanes = [replica.run(BatchSource.read, epoch, seed=own.context.seed_for(epoch)) for own, replica in self._lanes]
-        yield from islice(rising(take_turns(lanes, tallies.append)), skipped, None)
+        batches = rising(take_turns(lanes, tallies.append))
+        yield from (None for _ in islice(batches, skipped))
+        yield from batches
         return sum(tallies, Tally())
 
 

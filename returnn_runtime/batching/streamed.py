@@ -1,16 +1,16 @@
 """Batches of an epoch that is read one sequence at a time. For a selection they equal the planned ones."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from returnn_runtime.batching.batch import Batch
+from returnn_runtime.batching.batch import Batch, Piece
 from returnn_runtime.batching.limits import BatchLimits, by_key, require_positive
 from returnn_runtime.batching.plan import chunk_count, uneven_chunks
-from returnn_runtime.batching.replacements import Piece, replacement_batches
+from returnn_runtime.batching.replacements import replacement_batches
 from returnn_runtime.config import call_user
 from returnn_runtime.datasets import Seq
 
@@ -44,7 +44,9 @@ def _pieces(seqs: Iterable[Seq], limits: BatchLimits, tally: Tally) -> Iterator[
             least, most = (by_key(limit, lengths).items() for limit in (limits.min_seq_length, limits.max_seq_length))
             chunking = limits.chunks(lengths)
         tally.total += 1
-        if any(lengths[key] < bound for key, bound in least) or any(lengths[key] > bound for key, bound in most):
+        if (least and any(lengths[key] < bound for key, bound in least)) or (
+            most and any(lengths[key] > bound for key, bound in most)
+        ):
             tally.left_out += 1
         elif not chunking:
             yield Piece(number, seq, lengths)
@@ -58,21 +60,32 @@ def _pieces(seqs: Iterable[Seq], limits: BatchLimits, tally: Tally) -> Iterator[
                 yield Piece(number, Seq(seq.tag, seq.features | cut, seq.progress), own)
 
 
-def _greedy(pieces: Iterable[Piece], limits: BatchLimits, epoch: int) -> Iterator[list[Seq]]:
-    batch: list[Seq] = []
+def _greedy(pieces: Iterable[Piece], limits: BatchLimits, epoch: int) -> Iterator[list[Piece]]:
+    batch: list[Piece] = []
     longest: dict[str, int] = {}
+    limits_vary, room = limits.needs_sequences, math.inf
     for piece in pieces:
-        if not batch or limits.needs_sequences:
+        is_stale = limits_vary or not batch
+        if is_stale:
             most_seqs = _evaluated("max_seqs", limits.max_seqs, piece, epoch) or math.inf
-            most_frames = by_key(_evaluated("batch_size", limits.batch_size, piece, epoch), piece.lengths).items()
-        longest = {key: max(length, longest.get(key, 0)) for key, length in piece.lengths.items()}
-        size = len(batch) + 1
-        if batch and (size > most_seqs or any(longest[key] * size > frames for key, frames in most_frames)):
+            most_frames = by_key(_evaluated("batch_size", limits.batch_size, piece, epoch), piece.lengths)
+        for key, length in piece.lengths.items():
+            if length > longest.get(key, 0):
+                longest[key], is_stale = length, True
+        if is_stale:
+            room = _room(longest, most_frames, most_seqs)
+        if batch and len(batch) + 1 > room:
             yield batch
-            batch, longest = [], piece.lengths
-        batch.append(piece.seq)
+            batch, longest = [], dict(piece.lengths)
+            room = _room(longest, most_frames, most_seqs)
+        batch.append(piece)
     if batch:
         yield batch
+
+
+def _room(longest: Mapping[str, int], most_frames: Mapping[str, float], most_seqs: float) -> float:
+    """How many sequences fit into a batch that is padded to `longest`."""
+    return min([most_seqs, *(frames / longest[key] for key, frames in most_frames.items() if longest.get(key))])
 
 
 def _evaluated(key: str, limit: Any, piece: Piece, epoch: int) -> Any:

@@ -31,7 +31,7 @@ class DatasetBase:
         self,
         name: str | None = None,
         *,
-        seq_ordering: str | Callable[..., str] = "default",
+        seq_ordering: str | Callable[..., str] | None = None,
         partition_epoch: int | None = None,
         repeat_epoch: int | None = None,
         fixed_random_seed: int | None = None,
@@ -53,7 +53,7 @@ class DatasetBase:
             self.context = self.context.with_seed_offset(random_seed_offset)
         if _num_shards is not None:
             self.context = self.context.with_shard(Shard(_shard_index, _num_shards))
-        self.seq_ordering, self.fixed_random_seed = seq_ordering, fixed_random_seed
+        self.seq_ordering, self.fixed_random_seed = seq_ordering or "default", fixed_random_seed
         self.partition_epoch, self.repeat_epoch = partition_epoch or 1, repeat_epoch or 1
         self.unique_seq_tags, self._lengths_file = unique_seq_tags, seq_order_seq_lens_file
         self.seq_tags_filter = None if seq_list_filter_file is None else set(read_tags(seq_list_filter_file))

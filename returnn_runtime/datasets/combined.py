@@ -56,6 +56,7 @@ class CombinedDataset(NativeDataset):
             )
         self._parts = Parts(self, datasets, key_map)
         self.datasets, self.is_planned = self._parts.datasets, self._parts.are_planned
+        self._require_alike()
 
     def select(self, epoch: int) -> Epoch:
         parts = [dataset.select(epoch) for dataset in self.datasets.values()]
@@ -149,18 +150,16 @@ class CombinedDataset(NativeDataset):
         return all(isinstance(part, Selection) for part in parts)
 
     def _end_to_end(self, parts: Sequence[Any]) -> EndToEnd:
-        return EndToEnd(list(zip(parts, self._parts.key_map.values(), strict=True)), self._alike_specs)
+        return EndToEnd(list(zip(parts, self._parts.key_map.values(), strict=True)), self.specs)
 
     def _renamed(self, choices: Iterable[tuple[int, Seq, float | None]]) -> Iterator[Seq]:
         key_maps = list(self._parts.key_map.values())
-        empty = {key: spec.empty() for key, spec in self._alike_specs.items()}
+        empty = {key: spec.empty() for key, spec in self.specs.items()}
         for owner, seq, progress in choices:
             yield Seq(seq.tag, empty | {key: seq.features[own] for key, own in key_maps[owner].items()}, progress)
 
-    @cached_property
-    def _alike_specs(self) -> Specs:
+    def _require_alike(self) -> None:
         for source, specs in self.describe():
             for key, spec in specs.items():
                 if spec.shape[1:] != (wanted := self.specs[key].shape)[1:] or len(spec.shape) != len(wanted):
                     raise DataError(f"{self}: {key!r} has the shape {wanted}, but {source} gives it {spec.shape}.")
-        return self.specs

@@ -57,6 +57,9 @@ class ConcatSeqsDataset(NativeDataset):
         self._firsts = np.cumsum(self._counts) - self._counts
         self._lengths = np.add.reduceat(read_lengths(seq_len_file, members), self._firsts)
         self._pick = self.dataset.picker(members)
+        named = {*self._postfixes, *self._multiples, *self._ratios, *(key for key, _ in self._ratios.values())}
+        if unknown := named - self.dataset.specs.keys():
+            raise ConfigError(f"{self}: an option names {min(unknown)!r}, but the keys are {list(self.dataset.specs)}.")
 
     def order(self, epoch: int) -> Indices:
         return self._filter.apply(epoch, super().order(epoch), self._lengths)
@@ -65,16 +68,12 @@ class ConcatSeqsDataset(NativeDataset):
         counts = self._counts[order]
         rows = np.repeat(self._firsts[order] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
         members = iter(self._pick(epoch, rows))
-        self.specs  # noqa: B018  # checks the keys in the options
         return Stream.over(order, lambda n: Seq(self._tags[n], self._joined(list(islice(members, self._counts[n])))))
 
     def sort_lengths(self) -> NDArray[Any]:
         return self._lengths
 
     def describe(self) -> Iterator[tuple[str, Specs]]:
-        named = {*self._postfixes, *self._multiples, *self._ratios, *(key for key, _ in self._ratios.values())}
-        if unknown := named - self.dataset.specs.keys():
-            raise ConfigError(f"{self}: an option names {min(unknown)!r}, but the keys are {list(self.dataset.specs)}.")
         return self.dataset.describe()
 
     @cached_property

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from returnn_runtime.datasets.epochs import Features
 from returnn_runtime.datasets.interface import Dataset, Order
+from returnn_runtime.datasets.numbers_dict import NumbersDict
 from returnn_runtime.errors import DataError
 from returnn_runtime.tensor.tensor import dtype_name
 from returnn_runtime.upstream import known_as
@@ -35,8 +36,8 @@ class DatasetSeq:
                 raise DataError(f"Sequence {self.seq_tag!r} must have a NumPy array under {key!r}, not {value!r:.60}.")
 
     @property
-    def num_frames(self) -> dict[str, int]:
-        return {key: (*value.shape, 1)[0] for key, value in self.features.items()}
+    def num_frames(self) -> NumbersDict:
+        return NumbersDict({key: (*value.shape, 1)[0] for key, value in self.features.items()})
 
     def get_data(self, key: str) -> NDArray[Any]:
         return self.features[key]

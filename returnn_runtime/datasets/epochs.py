@@ -88,7 +88,8 @@ class Stream:
 
     @classmethod
     def over(cls, order: Indices, read: Callable[[int], Seq]) -> Self:
-        return cls(map(read, map(int, order)), len(order), order)
+        # Not `map`, whose end a StopIteration from a user's code would pass for.
+        return cls((read(int(number)) for number in order), len(order), order)
 
     def __iter__(self) -> Iterator[Seq]:
         for done, seq in enumerate(self.seqs, 1):

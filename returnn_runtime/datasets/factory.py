@@ -14,6 +14,7 @@ from returnn_runtime.datasets.interface import Dataset
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.datasets.ordering import WHOLE
 from returnn_runtime.datasets.walked import as_native
+from returnn_runtime.datasets.wrapping import Borrowed
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.file_cache import FileCache
 from returnn_runtime.formats.literals import parse_literal
@@ -21,9 +22,13 @@ from returnn_runtime.workers import Workers
 
 # By module name, since datasets that wrap others import this module, and a worker needs only a few.
 _MODULES = {
+    "AnythingDataset": "anything",
     "CombinedDataset": "combined",
+    "ConcatDataset": "chained",
     "ConcatSeqsDataset": "concat",
     "DistributeFilesDataset": "distribute_files",
+    "DummyDataset": "generating",
+    "DummyDatasetMultipleSequenceLength": "generating",
     "HDFDataset": "hdf",
     "LmDataset": "lm",
     "MapDatasetWrapper": "map_style",
@@ -33,6 +38,7 @@ _MODULES = {
     "PostprocessingDataset": "postprocessing",
     "StaticDataset": "static",
     "Task12AXDataset": "generating",
+    "TextDictDataset": "text_dict",
     "VariableDataset": "variable",
 }
 CLASS_NAMES = list(_MODULES)
@@ -79,7 +85,8 @@ def init_dataset(
 def open_native(spec: Any, context: Context, workers: Workers | None = None, **defaults: Any) -> NativeDataset:
     """Any dataset as one that gives whole epochs. `workers` are those of the process that it is opened in."""
     context = replace(context, workers=workers) if workers else context
-    return as_native(init_dataset(spec, default_kwargs=defaults, context=context))
+    dataset = as_native(init_dataset(spec, default_kwargs=defaults, context=context))
+    return Borrowed(dataset) if isinstance(spec, Dataset) else dataset
 
 
 def open_longest_first(spec: Any, context: Context, **defaults: Any) -> NativeDataset:

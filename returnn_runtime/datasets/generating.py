@@ -63,6 +63,49 @@ class GeneratingDataset(NativeDataset):
 
 
 @known_as("returnn.datasets.generating")
+class DummyDataset(GeneratingDataset):
+    """Counts upwards from the sequence's number: through `data` modulo `input_max_value`, and on through `classes`."""
+
+    _DTYPES = "float32", "int32"
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int | Mapping[str, Any],
+        num_seqs: float,
+        seq_len: int | Mapping[str, int] = 2,
+        input_max_value: float = 10.0,
+        input_shift: float | None = None,
+        input_scale: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(input_dim, output_dim, num_seqs, **options)
+        self.seq_len, self.input_max_value = seq_len, input_max_value
+        self.input_shift = -input_max_value / 2 if input_shift is None else input_shift
+        self.input_scale = 1 / input_max_value if input_scale is None else input_scale
+
+    def generate_seq(self, seq_idx: int) -> DatasetSeq:
+        lengths = self.seq_len if isinstance(self.seq_len, Mapping) else dict.fromkeys(self.num_outputs, self.seq_len)
+        size = lengths["data"] * self.num_inputs
+        inputs, targets = np.split(seq_idx + np.arange(size + lengths["classes"]), [size])
+        data = (inputs.reshape(-1, self.num_inputs) % self.input_max_value + self.input_shift) * self.input_scale
+        classes = targets % self.get_data_dim("classes")
+        return DatasetSeq(seq_idx, data.astype(self._DTYPES[0]), targets=classes.astype(self._DTYPES[1]))
+
+
+@known_as("returnn.datasets.generating")
+class DummyDatasetMultipleSequenceLength(DummyDataset):
+    """`seq_len` has a length for each key."""
+
+    _DTYPES = "float64", "int64"
+
+    def __init__(
+        self, input_dim: int, output_dim: Any, num_seqs: float, seq_len: Any = None, *rest: Any, **options: Any
+    ) -> None:
+        super().__init__(input_dim, output_dim, num_seqs, seq_len or {"data": 10, "classes": 20}, *rest, **options)
+
+
+@known_as("returnn.datasets.generating")
 class Task12AXDataset(GeneratingDataset):
     """The answer is R at the X of an AX if the last digit was 1, at the Y of a BY if it was 2, and else L."""
 

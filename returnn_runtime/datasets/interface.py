@@ -1,6 +1,7 @@
 """RETURNN's way through a dataset, one sequence at a time. Users' own datasets are written against it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.datasets.base import DatasetBase
+from returnn_runtime.datasets.numbers_dict import NumbersDict
 from returnn_runtime.datasets.ordering import WHOLE, Shard
 from returnn_runtime.datasets.tag_files import read_tag_lists
+from returnn_runtime.errors import ConfigError
 from returnn_runtime.upstream import known_as
+from returnn_runtime.vocabulary import Vocabulary
 
 Order = Sequence[int] | NDArray[np.int64]
+OptionalNotImplementedError = NotImplementedError
+"""What a dataset raises for a method that it need not have."""
 
 
 @known_as("returnn.datasets.basic")
@@ -101,6 +107,12 @@ class Dataset(DatasetBase):
     def have_seqs(self) -> bool:
         return self.get_total_num_seqs() > 0 if self.epoch is None else self.is_less_than_num_seqs(0)
 
+    def len_info(self, *, fast: bool = False) -> str:
+        total: int | str = "unknown"
+        with suppress(NotImplementedError, ConfigError):
+            total = self.get_total_num_seqs(fast=fast)
+        return f"{type(self).__name__}, sequences: {total}"
+
     # A sequence
 
     def load_seqs(self, start: int, end: int) -> None:
@@ -124,8 +136,8 @@ class Dataset(DatasetBase):
     def get_targets(self, target: str, sorted_seq_idx: int) -> NDArray[Any]:
         return self.get_data(sorted_seq_idx, target)
 
-    def get_seq_length(self, seq_idx: int) -> dict[str, int]:
-        return {key: (*self.get_data(seq_idx, key).shape, 1)[0] for key in self.get_data_keys()}
+    def get_seq_length(self, seq_idx: int) -> NumbersDict:
+        return NumbersDict({key: (*self.get_data(seq_idx, key).shape, 1)[0] for key in self.get_data_keys()})
 
     def get_tag(self, sorted_seq_idx: int) -> str:
         return f"seq-{sorted_seq_idx}"
@@ -159,6 +171,13 @@ class Dataset(DatasetBase):
         """The shape of a sequence, without its first axis."""
         axes = self.num_outputs[key][1] if key in self.num_outputs else 2
         return [] if self.is_data_sparse(key) else [*[None] * (axes - 2), self.get_data_dim(key)]
+
+    def can_serialize_data(self, key: str) -> bool:
+        return len(self.labels.get(key) or ()) > 1
+
+    def serialize_data(self, key: str, data: NDArray[Any]) -> str:
+        """The labels of the ids in `data`, as text."""
+        return Vocabulary.create_vocab_from_labels(self.labels[key]).get_seq_labels(np.ravel(data))
 
     # What subclasses written for RETURNN call
 

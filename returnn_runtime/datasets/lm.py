@@ -130,7 +130,7 @@ class LmDataset(NativeDataset):
                 self.orth_vocab.set_random_seed(self.ordering.seed(epoch))
             if self.seq_gen:
                 self.seq_gen.random_seed(self.ordering.seed(epoch))
-            yield from map(self._read, _blocks(order))
+            yield from (self._read(numbers) for numbers in _blocks(order))
 
         return Stream(chain.from_iterable(blocks()), len(order), order)
 

@@ -17,6 +17,7 @@ from returnn_runtime.datasets.views import SideBySide
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.log import logger
 from returnn_runtime.upstream import known_as
+from returnn_runtime.workers import OwnRandomState
 
 
 @known_as("returnn.datasets.meta")
@@ -61,6 +62,7 @@ class MetaDataset(NativeDataset):
         lead = self.datasets[self._leader].select(epoch)
         if lead.corpus_order is None:
             raise ConfigError(f"{self}: {self._leader!r} cannot set the order, as it does not number its sequences.")
+        self._require_same_tags()
         return self._joined(epoch, lead.corpus_order, lead)
 
     def take(self, epoch: int, order: Indices) -> Epoch:
@@ -91,15 +93,21 @@ class MetaDataset(NativeDataset):
         epochs = {name: lead if name == self._leader else pick(epoch, order) for name, pick in self._pickers.items()}
         planned = {name: part for name, part in epochs.items() if isinstance(part, Selection)}
         if len(planned) < len(epochs):
-            return Stream(self._zipped(epochs), lead.count, order)
+            return Stream(self._zipped(epochs, order), lead.count, order)
         keys = {key: (planned[part], own) for key, (part, own) in sorted(self.data_map.items())}
         first = planned[self._leader]
         return Selection(SideBySide(keys, first), np.arange(len(order)), order, first.own_progress)
 
-    def _zipped(self, epochs: Mapping[str, Epoch]) -> Iterator[Seq]:
+    def _zipped(self, epochs: Mapping[str, Epoch], order: Indices) -> Iterator[Seq]:
         """The leader comes first."""
         key_maps = [self._parts.key_map[name].items() for name in epochs]
-        for seqs in zip(*epochs.values(), strict=True):
+        tags = self.get_all_tags()
+        for number, *seqs in zip(order.tolist(), *epochs.values(), strict=True):
+            if seqs[0].tag != tags[number]:
+                raise DataError(
+                    f"{self}: {self._leader!r} gave the sequence {seqs[0].tag!r} where {tags[number]!r} was due. Its "
+                    "get_current_seq_order must give places in its get_all_tags, and no function may change the tags."
+                )
             features = {key: seq.features[own] for seq, keys in zip(seqs, key_maps, strict=True) for key, own in keys}
             yield Seq(seqs[0].tag, features, seqs[0].progress)
 
@@ -123,7 +131,7 @@ class MetaDataset(NativeDataset):
 
     def _find_tags(self, *, is_listed: bool) -> dict[str, Picker]:
         if self.seq_order_control_dataset and is_listed:
-            self._require_same_tags(self.datasets[self._leader])
+            self._require_same_tags()
         is_filtered = self.seq_tags_filter is not None or (self.seq_order_control_dataset and not is_listed)
         needed = self.passes_filter() if is_filtered else None
         pickers = {}
@@ -132,14 +140,17 @@ class MetaDataset(NativeDataset):
             pickers[name] = dataset.take if is_numbered else dataset.picker(self._lists[name], needed)
         return pickers
 
-    def _require_same_tags(self, control: NativeDataset) -> None:
+    def _require_same_tags(self) -> None:
         """The control dataset's numbers are places in the list."""
         try:
-            tags, listed = control.get_all_tags(), self.get_all_tags()
+            tags, listed = self.datasets[self._leader].get_all_tags(), self.get_all_tags()
         except NotImplementedError:
             return
-        if list(tags) != list(listed):
-            raise DataError(f"{self}: seq_list_file must have the tags of {self._leader!r}, all and in their order.")
+        if tags is not listed and list(tags) != list(listed):
+            raise DataError(
+                f"{self}: {self._leader!r} sets the order, so its tags must be the same in every epoch. A "
+                "seq_list_file must have them all, and in their order."
+            )
 
     @cached_property
     def _lengths(self) -> NDArray[Any]:
@@ -147,8 +158,9 @@ class MetaDataset(NativeDataset):
             return read_lengths(self._seq_lens_file, self.get_all_tags(), "data")
         if self.seq_order_control_dataset:
             return self.datasets[self._leader].sort_lengths()
-        key = "data" if "data" in self.datasets[self._leader].specs else self.data_map["data"][1]
-        every = self._pickers[self._leader](1, np.arange(self.get_total_num_seqs()))
-        if isinstance(every, Selection):
-            return every.sequences.lengths[key][every.order]
-        return np.array([len(seq.features[key]) for seq in every])
+        with OwnRandomState("lengths"):  # apart from the epoch's, as a resumed run does this in another epoch
+            key = "data" if "data" in self.datasets[self._leader].specs else self.data_map["data"][1]
+            every = self._pickers[self._leader](1, np.arange(self.get_total_num_seqs()))
+            if isinstance(every, Selection):
+                return every.sequences.lengths[key][every.order]
+            return np.array([len(seq.features[key]) for seq in every])

@@ -83,7 +83,7 @@ class OggZipDataset(NativeDataset):
             self._random.seed(seed := self.ordering.seed(epoch))
             if self.targets:
                 self.targets.set_random_seed(seed)
-            yield from map(self._read, order.tolist())
+            yield from Stream.over(order, self._read)
 
         return Stream(seqs(), len(order), order)
 
@@ -137,7 +137,7 @@ class OggZipDataset(NativeDataset):
                 features["classes"] = np.array(self.targets.get_seq(self.targets_post_process(text)), np.int32)
             except DataError as error:
                 raise type(error)(f"{archive.label}, sequence {tag!r}: {error}") from None
-        features["orth"], features["raw"] = np.frombuffer(orth, np.uint8), np.array(text)
+        features["orth"], features["raw"] = np.frombuffer(bytearray(orth), np.uint8), np.array(text)
         return Seq(tag, features)
 
     @cached_property

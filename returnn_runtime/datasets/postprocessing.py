@@ -4,9 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from returnn_runtime.datasets.epochs import Epoch, Seq, Stream, never_falling
 from returnn_runtime.datasets.factory import open_native
 from returnn_runtime.datasets.mapper import Mapper, read_map_outputs
+from returnn_runtime.datasets.native import Picker
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.specs import Specs
 from returnn_runtime.datasets.wrapping import Wrapper
@@ -42,18 +46,27 @@ class PostprocessingDataset(Wrapper):
             raise ConfigError(
                 f'{self}: its seq_ordering is {self.seq_ordering!r}. Set "default" here, and order the dataset inside.'
             )
-        self._function, self._maps_stream, self._num_workers = function, map_seq is None, num_workers
+        self._maps_stream, self._num_workers = map_seq is None, num_workers
         self._keeps_count = map_seq_stream_preserves_num_seqs
         if self._keeps_count is None or not self._maps_stream:
             self._keeps_count = not self._maps_stream or bool(getattr(function, "preserves_num_seqs", False))
         self._outputs = None if map_outputs is None else read_map_outputs(map_outputs, str(self))
         self.inner = self.resources.enter_context(open_native(dataset, self.context, name=self.name))
+        # Now and not in an epoch: to learn its keys, a dataset may read a sequence, and so draw at random.
+        outputs = self.inner.specs if self._outputs is None else self._outputs[0]
+        self._mapper = Mapper(str(self), function, self._maps_stream, self.inner.specs, self.inner.labels, outputs)
 
     def select(self, epoch: int) -> Stream:
         return self._mapped(epoch, self.inner.select(epoch))
 
     def take(self, epoch: int, order: Indices) -> Epoch:
         return super().take(epoch, order) if self._maps_stream else self._mapped(epoch, self.inner.take(epoch, order))
+
+    def picker(self, tags: Sequence[str], needed: NDArray[np.bool_] | None = None) -> Picker:
+        if self._maps_stream:
+            return super().picker(tags, needed)
+        pick = self.inner.picker(tags, needed)
+        return lambda epoch, rows: self._mapped(epoch, pick(epoch, rows))
 
     def describe(self) -> Iterator[tuple[str, Specs]]:
         inner = list(self.inner.describe())  # which checks its files in either case
@@ -92,11 +105,6 @@ class PostprocessingDataset(Wrapper):
             yield seq
         if count not in (None, given):
             raise DataError(f"{self}: map_seq_stream was to keep the number of sequences, {count}, but gave {given}.")
-
-    @cached_property
-    def _mapper(self) -> Mapper:
-        outputs = self.inner.specs if self._outputs is None else self._outputs[0]
-        return Mapper(str(self), self._function, self._maps_stream, self.inner.specs, self.inner.labels, outputs)
 
     @cached_property
     def _replicas(self) -> list[Replica]:

@@ -60,7 +60,8 @@ class VariableDataset(Wrapper):
         else:
             self._keep(len(self._open) if self._capacity is None else self._capacity - 1)
             snapshot = map_leaves(spec, lambda leaf: leaf)  # the function may return one dict, changed each time
-            self._open.append((snapshot, open_native(spec, self.context, name=self.name)))
+            with OwnRandomState("open"):  # apart from the epoch's, as a resumed run opens in another epoch
+                self._open.append((snapshot, open_native(spec, self.context, name=self.name)))
         self.inner = self._open[-1][1]
         return self.inner
 

@@ -12,6 +12,8 @@ from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.specs import Specs
 from returnn_runtime.errors import DataError
 
+_SHORT = 100  # rows below this are padded faster all at once than one by one
+
 
 class Loaded:
     """Sequences that have been read. The first decides which keys there are."""
@@ -22,32 +24,44 @@ class Loaded:
 
     @cached_property
     def lengths(self) -> dict[str, Indices]:
-        timed = [key for key, first in self.specs.items() if first.ndim]
-        return {key: np.array([len(self._array(seq, key)) for seq in self.seqs]) for key in timed}
+        return {key: np.fromiter(map(len, own), np.int64, len(own)) for key, own in self._arrays.items() if own[0].ndim}
 
     def gather(self, key: str, indices: Indices, window: Window | None = None) -> NDArray[Any]:
-        arrays = [self._array(self.seqs[index], key) for index in indices.tolist()]
+        arrays = list(map(self._arrays[key].__getitem__, indices.tolist()))
         if not arrays[0].ndim:
             return np.stack(arrays)
         if window:
             arrays = [array[start : start + length] for array, start, length in zip(arrays, *window, strict=True)]
-        dtype = np.result_type(*{array.dtype for array in arrays if array.size} or [arrays[0].dtype])
-        batch = _padding((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), dtype)
-        for row, array in zip(batch, arrays, strict=True):
-            row[: len(array)] = array
+        lengths = window[1] if window else self.lengths[key][indices]
+        filled = arrays if lengths.all() else [array for array in arrays if len(array)] or arrays[:1]
+        dtype = np.result_type(*{array.dtype for array in filled})
+        batch = _padding((len(arrays), lengths.max(), *arrays[0].shape[1:]), dtype)
+        if batch.ndim == 2 and batch.shape[1] < _SHORT:
+            batch[np.arange(batch.shape[1]) < lengths[:, None]] = np.concatenate(filled)
+        else:
+            for row, array in zip(batch, arrays, strict=True):
+                row[: len(array)] = array
         return batch
 
     def tag_array(self, indices: Indices) -> NDArray[np.str_]:
         return tag_array([self.seqs[index].tag for index in indices.tolist()])
 
-    def _array(self, seq: Seq, key: str) -> NDArray[Any]:
-        array, first = seq.features.get(key), self.specs[key]
-        if array is None or array.ndim != first.ndim or array.shape[1:] != first.shape[1:]:
-            raise DataError(
-                f"Sequence {seq.tag!r} has {'nothing' if array is None else f'the shape {array.shape}'} under {key!r}, "
-                f"but {self.seqs[0].tag!r} has the shape {first.shape}. Only the first axis may differ."
-            )
-        return array
+    @cached_property
+    def _arrays(self) -> dict[str, list[NDArray[Any]]]:
+        return {key: self._alike(key, first) for key, first in self.specs.items()}
+
+    def _alike(self, key: str, first: NDArray[Any]) -> list[NDArray[Any]]:
+        arrays, axes, row_shape = [], first.ndim, first.shape[1:]
+        for seq in self.seqs:
+            array = seq.features.get(key)
+            if array is None or array.ndim != axes or (row_shape and array.shape[1:] != row_shape):
+                found = "nothing" if array is None else f"the shape {array.shape}"
+                raise DataError(
+                    f"Sequence {seq.tag!r} has {found} under {key!r}, but {self.seqs[0].tag!r} has the shape "
+                    f"{first.shape}. Only the first axis may differ."
+                )
+            arrays.append(array)
+        return arrays
 
 
 class SideBySide:

@@ -1,8 +1,9 @@
 """A user's own dataset, read through RETURNN's interface and given out as whole epochs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,8 @@ from returnn_runtime.datasets.native import NativeDataset, Picker
 from returnn_runtime.datasets.ordering import WHOLE, Indices, Shard
 from returnn_runtime.datasets.specs import KeySpec, Specs
 from returnn_runtime.errors import ConfigError, DataError
+from returnn_runtime.workers import OwnRandomState
+from returnn_runtime.workers.lanes import apart
 
 _WALK = (
     *("init_seq_order", "num_seqs", "is_less_than_num_seqs", "load_seqs", "_load_seqs", "_collect_single_seq"),
@@ -42,10 +45,18 @@ class WalkedDataset(NativeDataset):
         self.resources.callback(inner.finish_epoch, free_resources=True)
         self._latest: Seq | None = None
         self._has_begun = False
+        self._begin: Callable[[], object] = lambda: self.select(1)
 
     def select(self, epoch: int) -> Stream:
-        self.inner.init_seq_order(epoch=epoch)
-        return self._stream(self.inner.part_left_to_reader)
+        if (part := self.inner.part_left_to_reader) == WHOLE:
+            self.inner.init_seq_order(epoch=epoch)
+            return self._stream()
+        # All shards must see the same sequences, also of a dataset that shuffles with the global generators.
+        seed = self.context.seed_for(epoch)
+        with OwnRandomState(seed, "order"):
+            self.inner.init_seq_order(epoch=epoch)
+            stream = self._stream(part)
+        return replace(stream, seqs=apart(stream.seqs, seed))
 
     def take(self, epoch: int, order: Indices) -> Stream:
         self.inner.init_seq_order(epoch=epoch, seq_order=order.tolist())
@@ -63,6 +74,8 @@ class WalkedDataset(NativeDataset):
         with suppress(NotImplementedError):
             self.get_all_tags()
             super().picker(tags, needed)  # names a missing tag now, not in its epoch
+        # It may have no sequences but those that it is asked for.
+        self._begin = lambda: pick(1, (np.arange(len(tags)) if needed is None else np.flatnonzero(needed))[:1])
         return pick
 
     def sort_lengths(self) -> NDArray[Any]:
@@ -78,7 +91,7 @@ class WalkedDataset(NativeDataset):
     def describe(self) -> Iterator[tuple[str, Specs]]:
         """By a sequence, as what such datasets declare is often only the base class's guess."""
         if not self._has_begun:
-            self.select(1)
+            self._begin()
         if self._latest is None and not self.inner.is_less_than_num_seqs(0):
             raise DataError(f"{self} ({type(self.inner).__name__}) has no sequences.")
         features = (self._latest or self._read(0, None)).features

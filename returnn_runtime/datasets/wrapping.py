@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from returnn_runtime.datasets.native import NativeDataset
+from returnn_runtime.datasets.epochs import Epoch
+from returnn_runtime.datasets.native import NativeDataset, Picker
+from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.specs import Specs
 
 
@@ -33,3 +35,20 @@ class Wrapper(NativeDataset):
 
     def get_all_tags(self) -> Sequence[str]:
         return self.inner.get_all_tags()
+
+
+class Borrowed(Wrapper):
+    """A dataset that was given open, and not as a dict. It may serve elsewhere too, so closing this leaves it open."""
+
+    def __init__(self, inner: NativeDataset) -> None:
+        self.context, self.inner, self.is_planned = inner.context, inner, inner.is_planned
+        super().__init__(inner.name, estimated_num_seqs=inner._estimated_num_seqs)
+
+    def select(self, epoch: int) -> Epoch:
+        return self.inner.select(epoch)
+
+    def take(self, epoch: int, order: Indices) -> Epoch:
+        return self.inner.take(epoch, order)
+
+    def picker(self, tags: Sequence[str], needed: NDArray[np.bool_] | None = None) -> Picker:
+        return self.inner.picker(tags, needed)

@@ -46,6 +46,8 @@ class Inputs(ExitStack):
         options, limits = self._options, self._options.limits(train=wanted.is_for_training)
         with OwnRandomState("open"):
             spec = resolve(wanted.spec, f"dataset {wanted.name!r}")
+        if wanted.is_top_level and isinstance(wanted.spec, dict) and spec.get("seq_ordering", "") is None:
+            spec = spec | {"seq_ordering": options.batching}  # as in RETURNN, also for dev
         opener = open_longest_first if wanted.longest_first else open_native
         loader = Loader(
             spec,

@@ -2,17 +2,17 @@
 
 import faulthandler
 import os
-import signal
 import socket
 import sys
 import traceback
 
 from returnn_runtime.workers.process import STACKS_SIGNAL
 from returnn_runtime.workers.serving import serve
+from returnn_runtime.workers.spawning import leave_signals_to_parent
 from returnn_runtime.workers.wire import Wire
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
+    leave_signals_to_parent()
     faulthandler.enable()
     faulthandler.register(STACKS_SIGNAL)
     connection = socket.socket(fileno=int(sys.argv[1]))

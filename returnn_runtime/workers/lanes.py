@@ -52,6 +52,16 @@ def unpack(next_parcel: Callable[[], Parcel]) -> Lane:
             return parcel.result
 
 
+def ended_epoch() -> RuntimeError:
+    return RuntimeError("This epoch can no longer be read: another has begun, or the dataset is closed.")
+
+
+def apart(items: Iterable[Any], seed: object) -> Lane:
+    """`items`, made with global random generators of their own."""
+    source, state = begun(iter, items), OwnRandomState(seed)
+    return unpack(lambda: pack(source, state))
+
+
 def begun(work: Work, *arguments: Any) -> Lane:
     """`work`, not called before its first item is due."""
     return (yield from work(*arguments))
@@ -75,8 +85,7 @@ class Dealer:
     """Hands the items of `source` out to lanes in turn, a round of hands at a time. None follows the last hand."""
 
     def __init__(self, source: Iterable[Any], seed: object) -> None:
-        items, state = begun(iter, source), OwnRandomState(seed)
-        self._source = unpack(lambda: pack(items, state))
+        self._source = apart(source, seed)
         self._receivers: list[Callable[[list[Any] | None], object]] = []
         self._rounds, self._is_done = 0, False
 
@@ -113,6 +122,7 @@ class LocalReplica:
     def __init__(self, opener: Callable[[], Any]) -> None:
         self._opener = opener
         self._object: Any = None
+        self._state: OwnRandomState | None = None
 
     def run(self, work: Work, *arguments: Any, seed: object, dealer: Dealer | None = None) -> Lane:
         if dealer:
@@ -124,8 +134,9 @@ class LocalReplica:
                 return hands.popleft()
 
             arguments = (*arguments, dealt(next_hand))
-        items, state = self.begin(work, arguments), OwnRandomState(seed)
-        return unpack(lambda: pack(items, state))
+        self._state = state = OwnRandomState(seed)
+        items = self.begin(work, arguments)
+        return unpack(lambda: pack(items, state) if self._state is state else Parcel(error=ended_epoch()))
 
     def begin(self, work: Work, arguments: tuple[Any, ...]) -> Lane:
         if self._object is None:
@@ -134,6 +145,6 @@ class LocalReplica:
         return (yield from work(self._object, *arguments))
 
     def close(self) -> None:
-        opened, self._object = self._object, None
+        opened, self._object, self._state = self._object, None, None
         if hasattr(opened, "close"):
             opened.close()

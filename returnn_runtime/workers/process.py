@@ -1,11 +1,9 @@
 """A worker, as its parent sees it."""
 
 import logging
-import os
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -16,8 +14,9 @@ from typing import Any
 
 from returnn_runtime.config import get_global_config
 from returnn_runtime.log import logger
-from returnn_runtime.workers.lanes import Dealer, Lane, Parcel, Work, unpack
+from returnn_runtime.workers.lanes import Dealer, Lane, Parcel, Work, ended_epoch, unpack
 from returnn_runtime.workers.shipping import seal, ship
+from returnn_runtime.workers.spawning import spawn
 from returnn_runtime.workers.wire import Wire
 
 STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked for it
@@ -25,7 +24,7 @@ STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked fo
 _ROUNDS_AHEAD = 4
 _CLOSING_SECONDS = 10
 _POLL_SECONDS = 1.0
-_THREAD_LIMITS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_GRACE_SECONDS = 2  # for a lead to report which of its own workers hangs
 
 
 class WorkerError(RuntimeError):
@@ -36,17 +35,12 @@ class WorkerProcess:
     """`helpers` is how many workers this one may start in turn. It ends when its parent does."""
 
     def __init__(self, helpers: int, timeout: float) -> None:
-        self._timeout = timeout
+        self._timeout, self._grace = timeout, _GRACE_SECONDS if helpers else 0
         self.numbers: Iterator[int] = count()
         self.inboxes: dict[int, SimpleQueue[Any]] = {}
         own_end, its_end = socket.socketpair()
         with its_end:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", __package__, str(its_end.fileno())],
-                env={**os.environ, **_THREAD_LIMITS, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                stdin=subprocess.DEVNULL,
-                pass_fds=[its_end.fileno()],
-            )
+            self._process, self._lifeline = spawn(its_end)
         self._wire = Wire(own_end)
         self._sorter = threading.Thread(target=self._sort_mail, name="data worker's mail", daemon=True)
         self._sorter.start()
@@ -71,7 +65,7 @@ class WorkerProcess:
         return None
 
     def wait_for(self, inbox: SimpleQueue[Any]) -> Any:
-        if (mail := self.poll(inbox, self._timeout)) is not None:
+        if (mail := self.poll(inbox, self._timeout + self._grace)) is not None:
             return mail
         self._process.send_signal(STACKS_SIGNAL)
         time.sleep(0.2)
@@ -89,6 +83,7 @@ class WorkerProcess:
         self._fate()
         self._sorter.join()
         self._wire.close()
+        self._lifeline.close()
 
     def _fate(self) -> str:
         try:
@@ -130,7 +125,7 @@ class RemoteReplica:
 
         def next_parcel() -> Parcel:
             if self._lane != lane:
-                raise RuntimeError("This epoch can no longer be read: another has begun, or the dataset is closed.")
+                raise ended_epoch()
             while not isinstance(mail := process.wait_for(inbox), Parcel):
                 assert dealer  # the mail is the round that the lane has come to
                 dealer.deal_until(mail + _ROUNDS_AHEAD)
@@ -148,6 +143,7 @@ class RemoteReplica:
         del self._process.inboxes[lane]
 
     def _new_inbox(self) -> tuple[int, SimpleQueue[Any]]:
-        self._process.inboxes.pop(self._lane, None)
+        if old := self._process.inboxes.pop(self._lane, None):
+            old.put(Parcel(error=ended_epoch()))  # or a thread that waits there would find the worker to hang
         self._lane = next(self._process.numbers)
         return self._lane, self._process.inboxes.setdefault(self._lane, SimpleQueue())

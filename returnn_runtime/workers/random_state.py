@@ -3,6 +3,9 @@
 import hashlib
 import random
 import sys
+from collections.abc import Callable, Collection
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,20 +20,48 @@ class OwnRandomState:
     def __init__(self, *seed: object) -> None:
         self._seed = int.from_bytes(hashlib.sha256(repr(seed).encode()).digest()[:4], "big")
         self._parked: dict[str, Any] = {}
+        self._watch: _TorchWatch | None = None
 
     def __enter__(self) -> None:
-        self._swap(seeds_the_rest=True)
+        self._swap(generators := _generators())
+        if "torch" not in generators:  # many a function imports it only when it is called
+            self._watch = _TorchWatch(lambda: self._swap(["torch"]))
+            sys.meta_path = [self._watch, *sys.meta_path]  # a new list, as other threads may be going through the old
 
     def __exit__(self, *_: object) -> None:
-        self._swap(seeds_the_rest=False)
+        if self._watch:
+            sys.meta_path, self._watch = [finder for finder in sys.meta_path if finder is not self._watch], None
+        self._swap(self._parked)
 
-    def _swap(self, *, seeds_the_rest: bool) -> None:
+    def _swap(self, names: Collection[str]) -> None:
         for name, (get_state, set_state, seed) in _generators().items():
-            parked, self._parked[name] = self._parked.get(name), get_state()
-            if parked is not None:
-                set_state(parked)
-            elif seeds_the_rest:
-                seed(self._seed)
+            if name in names:
+                parked, self._parked[name] = self._parked.get(name), get_state()
+                seed(self._seed) if parked is None else set_state(parked)
+
+
+class _TorchWatch:
+    """An import hook that calls `then` as soon as torch is there. The import itself draws from no one's generators."""
+
+    def __init__(self, then: Callable[[], None]) -> None:
+        self._then = then
+
+    def find_spec(self, name: str, path: Any, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "torch" or self not in (finders := sys.meta_path):
+            return None
+        spec = next(filter(None, (other.find_spec(name, path) for other in finders[finders.index(self) + 1 :])), None)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                states = [(set_state, get_state()) for get_state, set_state, _ in _generators().values()]
+                execute(module)
+                for set_state, state in states:
+                    set_state(state)
+                self._then()
+
+            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec
 
 
 def _generators() -> dict[str, tuple[Any, Any, Any]]:

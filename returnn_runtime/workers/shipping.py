@@ -8,6 +8,7 @@ import sys
 from collections import UserDict
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -16,6 +17,8 @@ import cloudpickle
 from returnn_runtime.config import Config, get_global_config
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.upstream import true_name
+
+_Memoized: Any = type(lru_cache(print))
 
 
 def ship(value: Any) -> bytes:
@@ -36,6 +39,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return get_global_config, ()
         if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, _Memoized) and not _can_be_imported(value.__module__):  # it would go by its name
+            return _memoized, (value.__wrapped__, value.cache_parameters())
+        if (
+            isinstance(value, FunctionType)
+            and _calls_globals(value.__code__)
+            and not _can_be_imported(value.__module__)
+        ):
+            raise pickle.PicklingError(f"{value.__name__} uses globals(), where get_global_config() would do")
         if isinstance(value, type) and (name := true_name(value)):
             return pkgutil.resolve_name, (name,)
         if isinstance(value, type | FunctionType) and value.__module__ not in self._seen_modules:
@@ -46,9 +57,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def _can_be_imported(module: str) -> bool:
-    """False for a config, and for any other file that was loaded by its path."""
-    return any(finder.find_spec(module.partition(".")[0], None) for finder in sys.meta_path)
+def _can_be_imported(module: str | None) -> bool:
+    """False for a config, a script, and any other file that was loaded by its path."""
+    package = (module or "__main__").partition(".")[0]
+    return package != "__main__" and any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+def _memoized(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def _calls_globals(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return "globals" in code.co_names or any(map(_calls_globals, inner))
 
 
 @dataclass(frozen=True)

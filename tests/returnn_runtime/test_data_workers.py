@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -82,18 +83,65 @@ def test_a_killed_worker_is_an_error_and_not_the_end_of_the_epoch(corpus, num_wo
         batches_of(spec, workers=workers)
 
 
-def test_a_hanging_worker_is_ended_with_its_stacks(corpus, capfd):
-    with Workers(1, has_lead=True, timeout=2) as workers, pytest.raises(WorkerError, match="gave nothing for 2 s"):
-        batches_of(mapped(corpus, failing_with(lambda: time.sleep(600))), workers=workers)
+@pytest.mark.parametrize("num_workers", [0, 1])
+def test_a_hanging_worker_is_ended_with_its_stacks(corpus, capfd, num_workers):
+    spec = mapped(corpus, failing_with(lambda: time.sleep(600)), num_workers=num_workers)
+    with Workers(1 + num_workers, has_lead=True, timeout=3) as workers, pytest.raises(WorkerError, match="for 3 s"):
+        batches_of(spec, workers=workers)
     assert "in fail" in capfd.readouterr().err
 
 
-def test_workers_end_with_a_killed_trainer(corpus):
+def test_a_replay_may_take_longer_than_the_timeout(corpus):
+    spec = mapped(corpus, lambda seq, **_: time.sleep(0.15) or seq)
+    with Loader(spec["dataset"], BatchLimits(max_seqs=1)) as loader:
+        states = [loader.state_dict() for _ in loader.epoch(1)]
+    limits = BatchLimits(max_seqs=1)
+    with Workers(1, has_lead=True, timeout=3) as workers, Loader(spec, limits, workers=workers) as loader:
+        loader.load_state_dict(states[-2])
+        assert len(list(loader.epoch(1))) == 1
+
+
+def test_who_waits_for_an_abandoned_lane_leaves_the_worker_alone():
+    def slowly(_):
+        yield os.getpid()
+        time.sleep(0.02)
+        yield "a parcel is full"
+        while True:
+            time.sleep(0.5)
+            yield
+
+    with Workers(1, timeout=5) as workers, ThreadPoolExecutor() as threads:
+        replica = workers.host(0, lambda _: "open")
+        pid = next(old := replica.run(slowly, seed=0))
+        waiter = threads.submit(list, old)
+        time.sleep(0.1)
+        new = replica.run(slowly, seed=0)
+        assert "another has begun" in str(waiter.exception())
+        assert next(new) == pid
+
+
+def test_signals_to_the_whole_job_are_left_to_the_trainer(corpus):
+    before, limits = data_workers(), BatchLimits(max_seqs=1)
+    spec = mapped(corpus, with_noise, num_workers=1)
+    with Workers(2, has_lead=True) as workers, Loader(spec, limits, workers=workers) as loader:
+        for epoch, count in (1, 1), (2, 2):  # the first time, the lead has barely started
+            eventually(lambda count=count: len(data_workers() - before) == count)
+            for process in data_workers() - before:
+                for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2:
+                    process.send_signal(number)
+            assert len(list(loader.epoch(epoch))) == 25
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
+def test_workers_end_with_a_killed_trainer_even_in_native_code(corpus, tmp_path):
     script = f"""
-import time
+import ctypes, time
 from returnn_runtime.batching import BatchLimits, Loader, Workers
 def slow(seq, *, seq_idx, **_):
-    time.sleep(600 * (seq_idx > 20) + 0.02)
+    time.sleep(0.02)
+    if seq_idx > 8:
+        open({str(tmp_path / "stuck")!r}, "w").close()
+        ctypes.PyDLL(None).sleep(600)  # which keeps the GIL
     return seq
 spec = {mapped(corpus, None, num_workers=2)} | {{"map_seq": slow}}
 next(Loader(spec, BatchLimits(max_seqs=1), workers=Workers(3, has_lead=True)).epoch(1))
@@ -102,6 +150,7 @@ time.sleep(600)
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as trainer:
         trainer.stdout.readline()
+        eventually((tmp_path / "stuck").exists)
         workers = data_workers(trainer.pid)
         trainer.kill()
     assert len(workers) == 3
@@ -117,17 +166,22 @@ def test_what_cannot_be_sent_is_read_here(corpus, caplog):
 
 
 AUGMENTED = """
-    import sys
+    import functools, sys
     import numpy as np
     from returnn.config import get_global_config
 
     most_noise = 3
+
+    @functools.cache
+    def triangular(number):
+        return number and number + triangular(number - 1)
 
     class Noise:
         def __call__(self, seq, *, rng, **_):
             assert ("torch" not in sys.modules) == in_worker
             noise = rng.randint(get_global_config().typed_value("most_noise")) + np.random.randint(2)
             seq["data"].raw_tensor = (seq["data"].raw_tensor + noise) % 12
+            assert triangular(3) == 6
             return seq
 
     train = {"class": "PostprocessingDataset", "dataset": train, "map_seq": Noise(), "num_workers": 2}
@@ -138,6 +192,34 @@ def test_a_config_s_own_code_reaches_workers_and_trains_the_same(setup):
     here = run_here(setup(AUGMENTED + "    in_worker = False", "here"), data_workers=0)
     there = run_here(setup(AUGMENTED + "    in_worker = True", "there"), data_workers=2, torch_dataloader_opts={})
     assert parameters_of(here) == parameters_of(there)
+
+
+def test_a_function_that_looks_into_globals_is_not_sent_without_them(setup, caplog):
+    changes = """
+        def looking(seq, **_):
+            assert globals().get("max_seqs") == 10
+            return seq
+
+        train = {"class": "PostprocessingDataset", "dataset": train, "map_seq": looking}
+    """
+    folder = run_here(setup(changes), torch_dataloader_opts={}, num_epochs=1)
+    assert (folder / "models/epoch.001.pt").exists()
+    assert "looking uses globals()" in caplog.text
+
+
+def test_torch_is_seeded_in_a_worker_that_imports_it_late(corpus):
+    def drawing(seq, **_):
+        import numpy
+        import torch
+
+        seq["seq_tag"].raw_tensor = numpy.array(f"{torch.rand(()).item()} {numpy.random.rand()}")
+        return seq
+
+    import torch  # noqa: F401  # here it is there from the start
+
+    spec = mapped(corpus, drawing, num_workers=2)
+    with Workers(1, has_lead=True) as workers:
+        assert batches_of(spec, workers=workers) == batches_of(spec)
 
 
 @pytest.mark.parametrize("options", [{"worker_init_fn": print}, {"num_workers": -1}])

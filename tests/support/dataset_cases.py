@@ -109,6 +109,40 @@ def _concat(pick, folder):
     )
 
 
+def _chained(pick, folder):
+    def ordered():
+        return {"class": Ordered, "count": pick.randint(9, 30), **_order(pick)}
+
+    parts = pick.choice([[ordered(), ordered()], [_words(pick, folder) for _ in range(pick.randint(1, 3))]])
+    return {"class": "ConcatDataset", "datasets": parts}
+
+
+def _dummy(pick, folder):
+    spec = {"input_dim": pick.randint(1, 3), "output_dim": 4, "num_seqs": 9, **_order(pick, BLIND_ORDERINGS)}
+    spec |= pick.choice([{}, {"input_max_value": 7.0}, {"input_shift": 1, "input_scale": 0.3}])
+    multiple = {"class": "DummyDatasetMultipleSequenceLength"}
+    lengths = {"seq_len": {"data": 6, "classes": 2}}
+    return spec | pick.choice([{"class": "DummyDataset", "seq_len": 6}, multiple, multiple | lengths])
+
+
+def _text_dict(pick, folder):
+    name, item_format = pick.choice([("best.py", "single"), ("n_best.py", "list_with_scores")])
+    options = {"filename": f"{folder}/{name}", "item_format": item_format, "vocab": {"class": "Utf8ByteTargets"}}
+    return {"class": "TextDictDataset", **options, **_order(pick)}
+
+
+def _anything(pick, folder):
+    keys = {"data": {"dim": 2, "shape": pick.choice([(None,), (None, 2)]), "dtype": "float32"}}
+    zeros = {"class": "AnythingDataset", "data_keys": keys}
+    zeros = pick.choice([zeros, {"class": "VariableDataset", "get_dataset": functools.partial(by_epoch, [zeros])}])
+    return {
+        "class": "MetaDataset",
+        "datasets": {"words": _words(pick, folder), "zeros": zeros},
+        "data_map": {"data": ("words", "data"), "x": ("zeros", "data")},
+        "seq_order_control_dataset": "words",
+    }
+
+
 def _task12ax(pick, folder):
     seeds = pick.choice([{}, {"fixed_random_seed": 5}, {"random_seed_offset": 11}])
     return {"class": "Task12AXDataset", "num_seqs": pick.randint(8, 20), **seeds}
@@ -217,6 +251,7 @@ KINDS = {
     for function in (
         *(_hdf, _meta, _combined, _concat, _task12ax, _static, _own, _unsized, _map_style, _distribute_files),
         *(_variable, _multi_proc, _postprocessing, _postprocessing_workers),
+        *(_chained, _dummy, _text_dict, _anything),
     )
 }
 

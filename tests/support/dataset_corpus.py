@@ -27,6 +27,8 @@ def write_dataset_corpus(folder):
         "made_up_lengths.py": repr(lengths),
         "lengths_by_key.py": str({tag: {"data": length} for tag, length in lengths.items()}).replace("'", '"'),
     }
+    n_best = {tag: [(-pick.randint(0, 3) / 4, "ä b" * pick.randint(2, 4) + tag) for _ in "12"] for tag in tags[:20]}
+    texts |= {"n_best.py": repr(n_best), "best.py": repr({tag: scored[0][1] for tag, scored in n_best.items()})}
     for name, text in texts.items():
         (folder / name).write_text(text + "\n")
     return folder

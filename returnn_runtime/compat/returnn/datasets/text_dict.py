@@ -1,0 +1,5 @@
+"""RETURNN's `returnn.datasets.text_dict`."""
+
+from returnn_runtime.datasets.text_dict import TextDictDataset
+
+__all__ = ["TextDictDataset"]
