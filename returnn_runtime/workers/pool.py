@@ -1,6 +1,8 @@
 """The workers that one process may start."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Self
 
 from returnn_runtime.log import logger
@@ -9,6 +11,8 @@ from returnn_runtime.workers.process import RemoteReplica, WorkerProcess
 from returnn_runtime.workers.shipping import ship
 
 DEFAULT_TIMEOUT = 3600.0
+
+Opener = Callable[["Workers"], Any]
 
 
 class Workers:
@@ -21,9 +25,11 @@ class Workers:
         self.count, self.has_lead, self._timeout = count, has_lead and count > 0, timeout
         self._processes: dict[int, WorkerProcess] = {}
 
-    def host(self, number: int, opener: Callable[["Workers"], Any]) -> Replica:
+    def host(self, number: int, opener: Opener) -> Replica:
         """A replica of what `opener` makes, given the workers of its process. Each `number` has a fixed process."""
         if not self.count:
+            with suppress(Exception):  # what cannot be copied cannot be sent either, and is shared in any case
+                opener = self._copied(opener)
             return self.host_here(opener)
         try:
             shipped = ship(opener)
@@ -35,7 +41,7 @@ class Workers:
             self._processes[slot] = WorkerProcess(self.count - 1 if self.has_lead else 0, self._timeout)
         return RemoteReplica(self._processes[slot], shipped)
 
-    def host_here(self, opener: Callable[["Workers"], Any]) -> Replica:
+    def host_here(self, opener: Opener) -> Replica:
         return LocalReplica(lambda: opener(Workers() if self.has_lead else self))
 
     def close(self) -> None:
@@ -43,6 +49,10 @@ class Workers:
             process.hang_up()
         while self._processes:
             self._processes.popitem()[1].close()
+
+    def _copied(self, opener: Opener) -> Opener:
+        """Replicas share no objects, as if each had a process."""
+        return deepcopy(opener)
 
     def __enter__(self) -> Self:
         return self

@@ -14,9 +14,9 @@ from typing import Any
 from returnn_runtime.config import set_global_config
 from returnn_runtime.log import logger
 from returnn_runtime.workers.lanes import LocalReplica, Parcel, dealt, pack
-from returnn_runtime.workers.pool import Workers
+from returnn_runtime.workers.pool import Opener, Workers
 from returnn_runtime.workers.random_state import OwnRandomState
-from returnn_runtime.workers.shipping import config_from
+from returnn_runtime.workers.shipping import config_from, ship
 from returnn_runtime.workers.wire import Wire
 
 _PARCELS_AHEAD = 8
@@ -31,7 +31,7 @@ def serve(wire: Wire) -> None:
         logger.setLevel(level)
         residents: dict[int, _Resident] = {}
         baton = threading.Lock()
-        with Workers(helpers, timeout=timeout) as workers:
+        with _Helpers(helpers, timeout=timeout) as workers:
             while True:
                 verb, number, *rest = wire.receive()
                 if verb == "host":
@@ -40,6 +40,13 @@ def serve(wire: Wire) -> None:
                     residents.pop(number).close(*rest)
                 elif resident := residents.get(number):
                     getattr(resident, verb)(*rest)
+
+
+class _Helpers(Workers):
+    def _copied(self, opener: Opener) -> Opener:
+        """With the globals of its functions. In the trainer, that would rebind the methods of the config's classes."""
+        copy: Opener = pickle.loads(ship(opener))
+        return copy
 
 
 @dataclass

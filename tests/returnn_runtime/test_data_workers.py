@@ -8,10 +8,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
-from dataset_cases import hdf, with_noise
-from dataset_corpus import batches_of
+from dataset_cases import Numbering, hdf, with_noise
+from dataset_corpus import batches_of, tags_of
 from processes import eventually, is_alive
 from tiny_setup import parameters_of, run_here
 
@@ -31,9 +32,7 @@ def data_workers(parent=None):
 @pytest.mark.parametrize("count", [0, 1, 3])
 def test_nested_datasets_share_a_fixed_number_of_lasting_workers_without_torch(corpus, count):
     def tag(seq, **_):
-        import numpy
-
-        seq["seq_tag"].raw_tensor = numpy.array(f"{os.getpid()} {'torch' in sys.modules}")
+        seq["seq_tag"].raw_tensor = np.array(f"{os.getpid()} {'torch' in sys.modules}")
         return seq
 
     def nested(files):
@@ -50,6 +49,16 @@ def test_nested_datasets_share_a_fixed_number_of_lasting_workers_without_torch(c
     assert len(alive) == count
     assert not count or readers <= {f"{process.pid} False" for process in alive}
     assert not psutil.wait_procs(alive, timeout=10)[1]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_replicas_share_no_state_however_few_processes_they_have(corpus, count):
+    function = Numbering()
+    if count:  # as a global of the config
+        function = eval("lambda seq, **_: numbering(seq)", {"numbering": function})
+    with Workers(count, has_lead=True) as workers:
+        tags = tags_of(batches_of(mapped(corpus, function, num_workers=2), workers=workers))
+    assert tags == [str(1 + number // 2) for number in range(25)]
 
 
 def failing_with(error):
@@ -209,13 +218,11 @@ def test_a_function_that_looks_into_globals_is_not_sent_without_them(setup, capl
 
 def test_torch_is_seeded_in_a_worker_that_imports_it_late(corpus):
     def drawing(seq, **_):
-        import numpy
-        import torch
 
-        seq["seq_tag"].raw_tensor = numpy.array(f"{torch.rand(()).item()} {numpy.random.rand()}")
+        seq["seq_tag"].raw_tensor = np.array(f"{torch.rand(()).item()} {np.random.rand()}")
         return seq
 
-    import torch  # noqa: F401  # here it is there from the start
+    import torch  # here it is there from the start
 
     spec = mapped(corpus, drawing, num_workers=2)
     with Workers(1, has_lead=True) as workers:

@@ -210,6 +210,16 @@ def with_noise(seq, *, rng, epoch, seq_idx, **_):
     return seq
 
 
+class Numbering:
+    def __init__(self):
+        self.count = 0
+
+    def __call__(self, seq, **_):
+        self.count += 1
+        seq["seq_tag"].raw_tensor = np.array(str(self.count))
+        return seq
+
+
 def with_length(seq, **_):
     out = TensorDict()
     out.data["data"] = seq["data"]
