@@ -67,7 +67,8 @@ class HDFDataset(NativeDataset):
 
     @cached_property
     def labels(self) -> dict[str, list[str]]:
-        return self.sequences.files[0].labels
+        """With an empty list for a key without names, which scripts pass on to a writer."""
+        return {key: [] for key in self.specs} | self.sequences.files[0].labels
 
     def supports_seq_order_sorting(self) -> bool:
         return True

@@ -49,6 +49,7 @@ def test_the_classic_layout_read_as_in_returnn(tmp_path):
         dataset.init_seq_order(epoch=1)
         found = [(dataset.get_tag(n), dataset.get_data(n, "classes").tolist()) for n in range(dataset.num_seqs)]
         assert dataset.sequences.specs["classes"].classes == 6
+        assert dataset.labels == {"classes": []}
     assert found == [("two", [5]), ("one", [3, 4])]
 
 
