@@ -62,7 +62,8 @@ class MetaDataset(NativeDataset):
         lead = self.datasets[self._leader].select(epoch)
         if lead.corpus_order is None:
             raise ConfigError(f"{self}: {self._leader!r} cannot set the order, as it does not number its sequences.")
-        self._require_same_tags()
+        if isinstance(lead, Selection):  # a stream is checked as it is read
+            self._require_same_tags()
         return self._joined(epoch, lead.corpus_order, lead)
 
     def take(self, epoch: int, order: Indices) -> Epoch:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import numpy as np
 import psutil
@@ -218,12 +219,12 @@ def test_a_function_that_looks_into_globals_is_not_sent_without_them(setup, capl
 
 def test_torch_is_seeded_in_a_worker_that_imports_it_late(corpus):
     def drawing(seq, **_):
+        import torch
 
         seq["seq_tag"].raw_tensor = np.array(f"{torch.rand(()).item()} {np.random.rand()}")
         return seq
 
-    import torch  # here it is there from the start
-
+    import_module("torch")  # here it is there from the start
     spec = mapped(corpus, drawing, num_workers=2)
     with Workers(1, has_lead=True) as workers:
         assert batches_of(spec, workers=workers) == batches_of(spec)
