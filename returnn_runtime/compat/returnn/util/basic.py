@@ -2,5 +2,7 @@
 
 from returnn_runtime.cache_manager import cf
 from returnn_runtime.config.behavior import BehaviorVersion
+from returnn_runtime.datasets.interface import OptionalNotImplementedError
+from returnn_runtime.datasets.numbers_dict import NumbersDict
 
-__all__ = ["BehaviorVersion", "cf"]
+__all__ = ["BehaviorVersion", "NumbersDict", "OptionalNotImplementedError", "cf"]
