@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.supervisor import Link, supervise
+from returnn_runtime.supervisor.under_launcher import begin_rank
 
 _USAGE = """usage: python -m returnn_runtime CONFIG... [++key value]...
 
@@ -22,7 +23,8 @@ def main() -> int:
     except ConfigError as error:
         print(f"{_USAGE}\n\nerror: {error}", file=sys.stderr)
         return 2
-    link = Link.inherited()
+    if (link := Link.inherited()) is None:
+        begin_rank()
     if link is None and overrides.get("use_train_proc_manager", "").lower() not in ("false", "0"):
         return supervise([sys.executable, *sys.orig_argv[1:]])
 

@@ -23,6 +23,10 @@ class TrainingError(RuntimeError):
     """Training cannot go on from its present state."""
 
 
+class PeerFailure(RuntimeError):
+    """This rank cannot go on, because another has failed."""
+
+
 class Interrupted(BaseException):
     """A signal has asked a training to stop, and it has, with its state saved."""
 

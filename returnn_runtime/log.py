@@ -13,6 +13,10 @@ LEVELS = (logging.ERROR, logging.WARNING, logging.WARNING, logging.INFO, DETAIL,
 """The level for each `log_verbosity`."""
 
 
+OF_ANY_RANK = {"is_of_any_rank": True}
+"""The `extra` of a message that differs from rank to rank."""
+
+
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return ("Warning: " if record.levelno == logging.WARNING else "") + record.getMessage()
@@ -40,6 +44,20 @@ def logging_to(files: Sequence[str] = (), verbosity: int = 3) -> Iterator[None]:
         logger.setLevel(level)
         for handler in handlers:
             handler.close()
+
+
+@contextmanager
+def as_rank(rank: int) -> Iterator[None]:
+    """Rank 0 speaks for all. The others add only errors, and what is marked `OF_ANY_RANK`."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return not rank or record.levelno >= logging.ERROR or hasattr(record, "is_of_any_rank")
+
+    logger.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_shown)
 
 
 @contextmanager

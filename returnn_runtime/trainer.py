@@ -62,7 +62,8 @@ def _run(files: Sequence[str], overrides: Mapping[str, str], link: Link, log: Ex
     for warning in config_warnings(config):
         logger.warning("%s", warning)
     if options.task == "train":
-        logger.info("Trainer started, pid %d", os.getpid())
+        rank = f", rank {os.environ['RANK']}" if "RANK" in os.environ else ""
+        logger.info("Trainer started, pid %d%s", os.getpid(), rank)
     run_task(config, link)
     link.completed()
 

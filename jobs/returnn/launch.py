@@ -22,6 +22,8 @@ class Command:
 
     arguments: list[str]
     environment: dict[str, str]
+    takes_warning: bool = False
+    """Whether SIGUSR1 has it save its state and stop."""
 
     def write_script(self, path: str) -> None:
         """Leave a script behind with which a person can start the same run by hand."""
@@ -43,10 +45,10 @@ def runtime_command(
     threads: float,
     launcher: Sequence[str] = (),
 ) -> Command:
-    """``launcher`` holds arguments to Python that go before the runtime's, as for torchrun."""
+    """``launcher`` holds arguments to Python that go before a RETURNN's, or in place of the bundled runtime's."""
     environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, int(threads))))
     if root is None:
-        entry = ["-m", "returnn_runtime"]
+        entry = [] if launcher else ["-m", "returnn_runtime"]
     elif os.path.isfile(script := os.path.join(folder := _absolute(root), "rnn.py")):
         entry = [script]
     elif os.path.isfile(os.path.join(folder, "returnn", "__main__.py")):

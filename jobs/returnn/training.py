@@ -35,12 +35,13 @@ log = logging.getLogger(__name__)
 
 
 class ReturnnTrainingJob(Job):
-    """Trains a model. An interrupted training goes on from its last checkpoint.
+    """Trains a model. An interrupted training goes on from its last saved step.
 
     The hash covers the config, ``returnn_python_exe``, ``returnn_root`` and the two process counts: not ``num_epochs``.
     ``out_checkpoints[epoch]`` is available as soon as it is saved, the scores and ``out_model_dir`` at the end.
     ``keep_epochs`` turns on the cleanup of old checkpoints, spares these, and limits ``out_checkpoints`` to them.
     ``device=None`` is the GPU where the engine has one. Time is in hours, memory in GB.
+    ``ranks`` is the number of processes on one node, or ``(nodes, processes on each)``. CPUs and memory are per rank.
     """
 
     # What other jobs need, and the cleanup of old checkpoints has to spare
@@ -70,18 +71,21 @@ class ReturnnTrainingJob(Job):
         multi_node_slots: int | None = None,
         returnn_python_exe: Location | None = None,
         returnn_root: Location | None = None,
+        ranks: int | tuple[int, int] | None = None,
     ) -> None:
         device = launch.choose_device(device)
         self.returnn_python_exe = launch.argument_or_setting(returnn_python_exe, "RETURNN_PYTHON_EXE")
         self.returnn_root = launch.argument_or_setting(returnn_root, "RETURNN_ROOT")
         self.distributed_launch_cmd = distributed_launch_cmd
-        self.horovod_num_processes = horovod_num_processes
-        self.multi_node_slots = multi_node_slots
-        distribution = Distribution(distributed_launch_cmd, horovod_num_processes, multi_node_slots)
+        distribution = Distribution.of(distributed_launch_cmd, horovod_num_processes, multi_node_slots, ranks)
+        self.horovod_num_processes, self.multi_node_slots = distribution.processes, distribution.nodes
         distribution.check(self.returnn_root)
         self.returnn_config = self.create_returnn_config(
-            returnn_config, log_verbosity, device, num_epochs, save_interval, keep_epochs, horovod_num_processes
+            returnn_config, log_verbosity, device, num_epochs, save_interval, keep_epochs, distribution.processes
         )
+        if distribution.processes and self.returnn_config.get("torch_distributed") is None:
+            self.returnn_config.config.pop("torch_distributed", None)
+            self.returnn_config.post_config["torch_distributed"] = {}
         review_for_run(self.returnn_config)
 
         self.num_epochs = num_epochs
@@ -108,8 +112,8 @@ class ReturnnTrainingJob(Job):
             "mem": mem_rqmt * per_node,
             "time": time_rqmt,
         }
-        if multi_node_slots:
-            self.rqmt["multi_node_slots"] = multi_node_slots
+        if distribution.nodes:
+            self.rqmt["multi_node_slots"] = distribution.nodes
         if not hasattr(Job, "outdated_because"):  # Sisyphus never asks
             self._warn_if_outdated()
 
@@ -148,6 +152,9 @@ class ReturnnTrainingJob(Job):
 
     @classmethod
     def hash(cls, parsed_args: dict[str, Any]) -> str:
+        names = ("distributed_launch_cmd", "horovod_num_processes", "multi_node_slots", "ranks")
+        spread = Distribution.of(*map(parsed_args.get, names))  # type: ignore[arg-type]
+        parsed_args = parsed_args | {"horovod_num_processes": spread.processes, "multi_node_slots": spread.nodes}
         hashed = {name: parsed_args[name] for name in ("returnn_python_exe", "returnn_root")}
         for name in ("horovod_num_processes", "multi_node_slots"):
             if parsed_args[name] is not None:
@@ -165,6 +172,10 @@ class ReturnnTrainingJob(Job):
         self._command().write_script("rnn.sh")
 
     def run(self) -> None:
+        if not self._distribution().is_first_node:
+            if not self._directory().has_overshot():
+                run_runtime(self._command())  # whose ranks read the config only once the first node has joined
+            return
         self.create_files()  # what is not hashed may have changed since the last attempt
         directory = self._directory()
         last = directory.plan.num_epochs
@@ -211,6 +222,15 @@ class ReturnnTrainingJob(Job):
 
     def files_to_resume_from(self) -> dict[str, str]:
         return self._directory().files_to_resume_from()
+
+    def progress_mark(self) -> object | None:
+        """The name and time of the state that was saved last."""
+        try:
+            with os.scandir(self.out_model_dir.get_path()) as entries:
+                saved = [(entry.stat().st_mtime_ns, entry.name) for entry in entries if entry.name.endswith(".pt")]
+        except FileNotFoundError:
+            return None
+        return list(max(saved)) if saved else None
 
     def spare_rank(self, index: int) -> None:
         """Have the cleanup keep the checkpoint at ``index`` in the order of each score, as a job will choose it."""
@@ -259,9 +279,12 @@ class ReturnnTrainingJob(Job):
         return TrainingDirectory(os.path.join(gs.BASE_DIR, self._sis_path()), score_file, self._plan())
 
     def _command(self) -> Command:
-        return Distribution(self.distributed_launch_cmd, self.horovod_num_processes, self.multi_node_slots).command(
+        return self._distribution().command(
             self.returnn_python_exe, self.returnn_root, self.out_returnn_config_file, cpus=self.rqmt["cpu"]
         )
+
+    def _distribution(self) -> Distribution:
+        return Distribution(self.distributed_launch_cmd, self.horovod_num_processes, self.multi_node_slots)
 
     def _warn_if_outdated(self) -> None:
         if reason := self.outdated_because():

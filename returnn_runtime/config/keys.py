@@ -23,7 +23,6 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "shuffle_frames_of_nseqs": (),
     "start_batch": ("auto",),
     "torch_cuda_graph": (),
-    "torch_distributed": (),
     "torch_optimizer_step": (),
     "use_dummy_datasets": (),
     "use_horovod": (),
@@ -32,8 +31,9 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 """Options that would change results, each with the values that leave it off, besides empty ones."""
 
-_ON_WHEN_EMPTY = {"torch_cuda_graph", "torch_distributed"}
+_ON_WHEN_EMPTY = {"torch_cuda_graph"}
 _ALTERNATIVES = {
+    "use_horovod": "Set torch_distributed = {} as well.",
     "grad_clip": "Use gradient_clip or gradient_clip_global_norm.",
     "gradient_clip_norm": "Use gradient_clip_global_norm.",
 }
@@ -62,6 +62,8 @@ def refuse_unsupported(config: Config) -> None:
     """Raise a `ConfigError` that names every unsupported option which `config` switches on."""
     values = config.typed_dict
     refused = [key for key, off in UNSUPPORTED.items() if _is_on(key, values.get(key), off)]
+    if values.get("torch_distributed") is not None and "use_horovod" in refused:
+        refused.remove("use_horovod")  # which the training job sets for any kind of ranks
     refused += [
         key for key, only in [("backend", "torch"), ("decouple_constraints", True)] if _differs(config, key, only)
     ]

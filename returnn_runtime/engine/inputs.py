@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.datasets import Context
 from returnn_runtime.datasets.factory import open_longest_first, open_native, resolve
 from returnn_runtime.datasets.native import NativeDataset
+from returnn_runtime.distributed.team import Team
 from returnn_runtime.engine.options import DataOptions
 from returnn_runtime.log import logger
 from returnn_runtime.workers import OwnRandomState
@@ -40,9 +41,12 @@ class Wanted:
 class Inputs(ExitStack):
     """Opens datasets that fit `extern_data`. They share one set of workers, and are closed with this."""
 
-    def __init__(self, options: DataOptions, extern_data: ExternData, seed: int, workers: Workers) -> None:
+    def __init__(
+        self, options: DataOptions, extern_data: ExternData, seed: int, workers: Workers, team: Team | None = None
+    ) -> None:
         super().__init__()
         self._options, self.extern_data, self._seed = options, extern_data, seed
+        self._team = team or Team()
         self._workers = self.enter_context(workers)
 
     def open(self, wanted: Wanted, *, any_size: Collection[str] = ()) -> Loader:
@@ -53,12 +57,13 @@ class Inputs(ExitStack):
         if wanted.is_top_level and isinstance(wanted.spec, dict) and spec.get("seq_ordering", "") is None:
             spec = spec | {"seq_ordering": options.batching}  # as in RETURNN, also for dev
         opener = open_longest_first if wanted.longest_first else open_native
+        context = Context(seed_offset=options.dataset_random_seed_offset).with_environment()
         loader = Loader(
             spec,
             limits,
             keys=list(self.extern_data.templates),
             workers=self._workers,
-            context=replace(Context.of_process(), seed_offset=options.dataset_random_seed_offset).with_environment(),
+            context=self._team.context(context, is_for_training=wanted.is_for_training),
             lanes=options.loading.lanes,
             seed=self._seed,
             prepare=self.extern_data.stage,

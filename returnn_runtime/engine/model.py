@@ -46,7 +46,7 @@ def select_device(wanted: str | torch.device | None) -> torch.device:
         return torch.device(name)
     if not (match := re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", name)):
         raise ConfigError(f'config["device"] must be "cpu", "gpu", "cuda" or "cuda:N", but is {name!r}.')
-    index = int(match[1] or 0)
+    index = int(match[1] or os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
         raise ConfigError(f'The device is {name!r}, but torch sees {torch.cuda.device_count()} GPUs. Try "cpu".')
     torch.cuda.set_device(index)

@@ -86,6 +86,7 @@ class RunOptions:
 
     monitor: MonitorOptions
     get_epoch_config: Function | None = None
+    torch_distributed: dict[str, Any] | None = None
     torch_compile: bool | dict[str, Any] = False
     save_state_every_seconds: float | None = 900.0
 

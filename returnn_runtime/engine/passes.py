@@ -14,7 +14,7 @@ from returnn_runtime.monitoring.progress import Progress
 from returnn_runtime.training.finite import FiniteCheck
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.readout import Readout, StepReport
-from returnn_runtime.training.scores import Scores, format_scores
+from returnn_runtime.training.scores import Measure, Scores, format_scores
 from returnn_runtime.training.step import TrainingState, run_step
 
 
@@ -31,22 +31,26 @@ class Pass(ExitStack):
         self._check = FiniteCheck() if is_checked else None
         self._scores = Scores(with_exp=options.calculate_exp_loss)
         self._readout = Readout(learner.device, self._receive)
-        self._progress = self.enter_context(Progress(f"Epoch {epoch} {name}", self._describe))
+        self._progress = self.enter_context(
+            Progress(f"Epoch {epoch} {name}", self._describe, may_draw=not learner.team.rank)
+        )
         self._started = time.monotonic()
         self._share: float | None = 0.0
-        self._checked_size = 0
+        self._checked_size = self.steps_done = self._updates_done = 0
+        self.is_at_boundary = True
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def step(self, batch: Padded) -> bool:
-        """True if an optimizer was updated."""
+    def step(self, batch: Padded) -> None:
         learner, is_training = self._learner, self._is_training
         rate = learner.optimizers.rate if is_training else None
         report = StepReport(Position(self._epoch, learner.step, batch.progress), batch.tags, batch.lengths, rate)
         context = RunCtx(stage="train_step", train_flag=is_training, step=learner.step, epoch=self._epoch)
-        state = TrainingState(report, context, learner.optimizers.updaters, learner.precision, self._user_state)
+        state = TrainingState(
+            report, context, learner.optimizers.updaters, learner.precision, self._user_state, learner.team
+        )
         has_updated = run_step(self._function, learner.model, learner.extern_data.fill(batch), state)
         self._readout.push(report)
         if len(self._user_state) != self._checked_size:  # now, and not when the first save is due
@@ -54,20 +58,31 @@ class Pass(ExitStack):
             self._checked_size = len(self._user_state)
         if is_training:
             learner.step, self._share = learner.step + 1, batch.progress
+            self.steps_done, self._updates_done = self.steps_done + 1, self._updates_done + has_updated
+            self.is_at_boundary = has_updated or learner.optimizers.is_idle
+            if has_updated:
+                learner.team.after_update(self._updates_done, learner.model, learner.optimizers)
             learner.optimizers.move_to(Position(self._epoch, learner.step, self._share))
-        return has_updated
 
     def scores(self) -> dict[str, float]:
         self._readout.drain()
         return self._scores.means()
 
+    def scores_of_all_ranks(self) -> dict[str, float]:
+        joined = Scores(with_exp=self._learner.options.calculate_exp_loss)
+        for own in self._learner.team.share(self.state_dict()["scores"]):
+            joined.add({name: Measure(*sums) for name, sums in own.items()})
+        return joined.means()
+
     def state_dict(self) -> dict[str, Any]:
         self._readout.drain()
-        return {"scores": self._scores.state_dict(), "seconds": self.seconds, "share": self._share}
+        counts = {"steps": self.steps_done, "updates": self._updates_done}
+        return {"scores": self._scores.state_dict(), "seconds": self.seconds, "share": self._share, **counts}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._scores.load_state_dict(state["scores"])
         self._started, self._share = time.monotonic() - state["seconds"], state["share"]
+        self.steps_done, self._updates_done = state["steps"], state["updates"]
         self._learner.optimizers.move_to(Position(self._epoch, self._learner.step, self._share))
 
     def _receive(self, report: StepReport) -> None:

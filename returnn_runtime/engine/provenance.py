@@ -24,7 +24,6 @@ def machine_facts(device: torch.device) -> dict[str, Any]:
         "hostname": platform.node(),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "cpu": _cpu_name(),
-        "distributed": None,
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from returnn_runtime.batching import Padded
 from returnn_runtime.config import require
+from returnn_runtime.engine.inputs import Input
 from returnn_runtime.engine.model import Origin, named_origin
 from returnn_runtime.engine.options import TrainOptions
 from returnn_runtime.engine.stages import Stages
@@ -47,7 +48,8 @@ class Break:
 
 
 def find_start(options: TrainOptions, storage: Storage) -> Start:
-    start = _own_start(options, storage) or _named_start(options)
+    """Rank 0 decides, and sets aside what is damaged."""
+    start = storage.team.first_does(lambda: _own_start(options, storage) or _named_start(options))
     wanted = options.model.storage.start_epoch
     if wanted != "auto":
         is_reached = isinstance(wanted, int) and 1 <= wanted <= start.epochs_done + 1
@@ -62,33 +64,47 @@ def find_start(options: TrainOptions, storage: Storage) -> Start:
 
 def find_break(options: TrainOptions, storage: Storage, stages: Stages) -> Break | None:
     """After `find_start`. The training data is brought to its position, which for a stream means replaying it."""
-    snapshots, last = storage.snapshots, options.model.storage.num_epochs
-    if not snapshots or not (content := snapshots.load(weights_only=options.model.torch_load_weights_only)):
+    team, snapshots = storage.team, storage.snapshots
+    content = _fitting_snapshot(options, storage) if team.rank == 0 else None
+    if not snapshots or not team.share(content is not None)[0]:
         return None
-    epoch, within, batches = content["epoch"], content["within"] or {}, iter(list[Padded]())
-    if epoch <= storage.base_epoch:
-        snapshots.delete()
-        return None
-    if storage.base_epoch == last:
-        return None  # which a run with more epochs can still use
-    if content["base_epoch"] != storage.base_epoch or epoch > last:
-        snapshots.set_aside(
-            f"leads from epoch {content['base_epoch']} to {epoch}, not from {storage.base_epoch} to {last}"
-        )
-        return None
+    content = content or storage.read(snapshots.file)
+    storage.log_edits(content)
+    epoch, within, batches = content["epoch"], content["within"][team.rank] if content["within"] else {}, None
     if within:
         stages.enter(epoch)
-        (source := stages.inputs["train"]).load_state_dict(within["data"])
-        try:
-            batches = chain(list(islice(batches := source.epoch(epoch), 1)), batches)
-        except StalePosition:
-            storage.log_edits(content)
-            snapshots.set_aside("does not fit the batches that its epoch has now")
+        batches = _rest_of_epoch(stages.inputs["train"], epoch, within["data"])
+        if not all(team.share(batches is not None)):
+            team.first_does(lambda: snapshots.set_aside("does not fit the batches that its epoch has now"))
             return None
-    storage.log_edits(content)
-    found = Break(str(snapshots.file), content, epoch, within, batches)
     storage.history.complete_from(content["history"])
-    return found
+    return Break(str(snapshots.file), content, epoch, within, batches or ())
+
+
+def _fitting_snapshot(options: TrainOptions, storage: Storage) -> dict[str, Any] | None:
+    snapshots, base, last = storage.snapshots, storage.base_epoch, options.model.storage.num_epochs
+    if not snapshots or not (content := snapshots.load(weights_only=options.model.torch_load_weights_only)):
+        return None
+    epoch, ranks = content["epoch"], len(content["within"] or ())
+    if epoch <= base:
+        snapshots.delete()
+    elif base == last:
+        pass  # a run with more epochs can still use it
+    elif content["base_epoch"] != base or epoch > last:
+        snapshots.set_aside(f"leads from epoch {content['base_epoch']} to {epoch}, not from {base} to {last}")
+    elif ranks not in (0, storage.team.size):
+        snapshots.set_aside(f"is of {ranks} ranks, not of {storage.team.size}")
+    else:
+        return content
+    return None
+
+
+def _rest_of_epoch(source: Input, epoch: int, position: Mapping[str, int]) -> Iterable[Padded] | None:
+    source.load_state_dict(position)
+    try:
+        return chain(list(islice(batches := source.epoch(epoch), 1)), batches)
+    except StalePosition:
+        return None
 
 
 def _own_start(options: TrainOptions, storage: Storage) -> Start | None:

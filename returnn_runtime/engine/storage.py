@@ -8,6 +8,7 @@ from typing import Any
 
 from returnn_runtime.config.keys import WITHOUT_EFFECT_ON_RESULTS
 from returnn_runtime.config.record import edits, record_settings
+from returnn_runtime.distributed.team import Team
 from returnn_runtime.engine.learner import Learner
 from returnn_runtime.engine.options import TrainOptions
 from returnn_runtime.engine.provenance import runtime_version
@@ -21,10 +22,14 @@ from returnn_runtime.training.snapshots import Snapshots
 
 
 class Storage:
-    """A record of `settings` goes into each file. Without config["model"] only scores are kept."""
+    """A record of `settings` goes into each file. Without config["model"] only scores are kept.
 
-    def __init__(self, options: TrainOptions, settings: Mapping[str, Any], link: Link) -> None:
+    Every rank calls each method, but only rank 0 changes files.
+    """
+
+    def __init__(self, options: TrainOptions, settings: Mapping[str, Any], link: Link, team: Team) -> None:
         self._options, self._link = options.model.storage, link
+        self.team, self._is_writer = team, team.rank == 0
         self._weights_only = options.model.torch_load_weights_only
         self._settings = record_settings({key: settings[key] for key in settings.keys() - WITHOUT_EFFECT_ON_RESULTS})
         cleanup, prefix = self._options.cleanup_old_models, self._options.model
@@ -33,7 +38,7 @@ class Storage:
         self.snapshots = Snapshots(prefix) if prefix else None
         if not prefix:
             logger.warning('config["model"] is not set, so no checkpoint will be saved.')
-        self.history = History.recover(self._options.learning_rate_file)
+        self.history = History.recover(self._options.learning_rate_file if self._is_writer else None)
         self.base_epoch = 0
         """The epoch of the checkpoint that a snapshot follows on."""
         self._seconds = options.run.save_state_every_seconds or float("inf")
@@ -55,35 +60,41 @@ class Storage:
         with self._link.saving():
             model, optimizer = learner.state_dicts()
             facts = {"effective_learning_rate": learner.optimizers.rate, "returnn_version": runtime_version()}
-            self.checkpoints.save(epoch, model, optimizer | self._records(), step=learner.step, **facts)
-            self.snapshots.delete()
+            if self._is_writer:
+                self.checkpoints.save(epoch, model, optimizer | self._records(), step=learner.step, **facts)
+                self.snapshots.delete()
+            self.team.share(None)
         self.base_epoch, self._last_save = epoch, time.monotonic()
         logger.info("Saved %s", self.checkpoints.model_file(epoch))
         self._link.saved(learner.step)
 
     def wants_snapshot(self) -> bool:
         is_due = time.monotonic() - self._last_save >= self._seconds
-        return is_due and self.snapshots is not None and not self.snapshots.is_writing
+        return is_due and self._is_writer and self.snapshots is not None and not self.snapshots.is_writing
 
     def save_snapshot(self, learner: Learner, epoch: int, within: Mapping[str, Any] | None, *, waits: bool) -> None:
-        """`within` is the state of the epoch itself, or None after its end."""
+        """`within` is this rank's state of the epoch itself, or None after its end."""
         if not self.snapshots:
             return
         with self._link.saving():
             model, optimizer = learner.state_dicts()
-            place = {"base_epoch": self.base_epoch, "epoch": epoch, "step": learner.step, "within": within}
+            place: dict[str, Any] = {"base_epoch": self.base_epoch, "epoch": epoch, "step": learner.step}
+            place["within"] = within and self.team.collect(within)
             content = place | {"model": model, "optimizer": optimizer} | self._records()
             on_saved = partial(self._announce, epoch, learner.step)
-            if waits:
+            if not self._is_writer:
+                self._link.saved(learner.step)
+            elif waits:
                 self.snapshots.save(content)
                 on_saved()
             else:
                 self.snapshots.save_in_background(content, on_saved)
+            self.team.share(None)
         self._last_save = time.monotonic()
 
     def tidy(self, epoch: int) -> None:
         """Once `epoch` has all its scores."""
-        if not self.checkpoints:
+        if not self.checkpoints or not self._is_writer:
             return
         if self.checkpoints.model_file(epoch).exists() and not self._options.apply_cleanup_old_models_to_optim_states:
             self.checkpoints.drop_old_optimizer(epoch)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, closing, contextmanager
+from itertools import islice, takewhile
 from typing import Any
 
 import torch
 
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user
+from returnn_runtime.distributed.team import Team, Wish
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.learner import Learner
 from returnn_runtime.engine.model import select_device
@@ -17,20 +19,22 @@ from returnn_runtime.engine.provenance import machine_facts, peak_memory
 from returnn_runtime.engine.resume import Break, find_break, find_start
 from returnn_runtime.engine.stages import Stages
 from returnn_runtime.engine.storage import Storage
-from returnn_runtime.errors import ConfigError
+from returnn_runtime.engine.teams import team_for
+from returnn_runtime.engine.walk import EpochWalk
+from returnn_runtime.errors import ConfigError, Interrupted
 from returnn_runtime.log import logger
-from returnn_runtime.monitoring.monitor import Monitor
+from returnn_runtime.monitoring.monitor import Monitor, MonitorOptions
 from returnn_runtime.supervisor import Link
 from returnn_runtime.training.interruption import StopRequest
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.schedule import Schedule
 from returnn_runtime.training.scores import format_scores
-from returnn_runtime.training.seeding import generator_states, restore_generators, seed_generators
+from returnn_runtime.training.seeding import restore_generators, seed_generators
 
 
 def train(settings: MutableMapping[str, Any], link: Link) -> None:
     """Train up to `num_epochs`, or raise `Interrupted`."""
-    with Training(settings, link) as training:
+    with team_for(settings, link) as team, Training(settings, link, team) as training:
         training.prepare()
         training.run()
 
@@ -45,13 +49,13 @@ def training_data(options: TrainOptions) -> list[Wanted]:
 class Training(ExitStack):
     """A rehearsal overrides `adjust` and `open_inputs`."""
 
-    def __init__(self, settings: MutableMapping[str, Any], link: Link) -> None:
+    def __init__(self, settings: MutableMapping[str, Any], link: Link, team: Team) -> None:
         super().__init__()
-        self._link, self._stop = link, StopRequest()
+        self._link, self._team, self._stop = link, team, StopRequest()
         self.stages = self.enter_context(Stages(settings, self.open_inputs, self.adjust))
         self.options = options = self.stages.first
         self.extern_data = ExternData(options.data.extern_data, select_device(options.model.device))
-        self.storage = self.enter_context(closing(Storage(options, settings, link)))
+        self.storage = self.enter_context(closing(Storage(options, settings, link, team)))
 
     def adjust(self, options: TrainOptions) -> TrainOptions:
         return options
@@ -59,7 +63,7 @@ class Training(ExitStack):
     @contextmanager
     def open_inputs(self, options: TrainOptions) -> Iterator[Mapping[str, Input]]:
         workers = options.data.loading.workers()
-        with Inputs(options.data, self.extern_data, options.model.random_seed, workers) as inputs:
+        with Inputs(options.data, self.extern_data, options.model.random_seed, workers, self._team) as inputs:
             yield {wanted.name: inputs.open(wanted) for wanted in training_data(options)}
 
     def prepare(self) -> None:
@@ -70,9 +74,10 @@ class Training(ExitStack):
         self.epochs_done = self._break.epochs_done if self._break else start.epochs_done
         self._is_resumed = start.is_resumed or self._break is not None
         storage.history.forget_after(self.epochs_done)
+        storage.history.epochs = self._team.share(storage.history.epochs)[0]
         self._schedule = Schedule(stages.schedule, storage.history.epochs)
         stages.enter(self._break.epoch if self._break else max(self.epochs_done, 1))
-        self.learner = Learner(stages.options, start.model, self.extern_data, stages.schedule.learning_rate)
+        self.learner = Learner(stages.options, start.model, self.extern_data, stages.schedule.learning_rate, self._team)
         if self._break:
             self.learner.load_snapshot(self._break.content, self._break.file)
         elif start.optimizer_file:
@@ -80,7 +85,8 @@ class Training(ExitStack):
             self.learner.load_optimizer_file(content, str(start.optimizer_file))
             if start.is_resumed:
                 storage.log_edits(content)
-        self._monitor = self.enter_context(Monitor(self.options.run.monitor, self.learner.device, self.learner.step))
+        shown = MonitorOptions() if self._team.rank else self.options.run.monitor
+        self._monitor = self.enter_context(Monitor(shown, self.learner.device, self.learner.step))
 
     def run(self) -> None:
         done, last, pause = self.epochs_done, self.options.model.storage.num_epochs, self._break
@@ -109,15 +115,15 @@ class Training(ExitStack):
         with Pass(learner, self._monitor, epoch, "train") as steps:
             if pause:
                 facts = self._jump(pause, steps)
-            for batch in pause.batches if pause else source.epoch(epoch):
-                has_updated = steps.step(batch)
+            resumed_at = pause.within["data"] if pause else None
+            walk = EpochWalk(epoch, facts, learner, steps, source, self._wish, self._save_state, resumed_at)
+            for batch in self._team.paced(pause.batches if pause else source.epoch(epoch), walk):
+                steps.step(batch)
                 self._link.beat()
-                if (self._stop.signal or self.storage.wants_snapshot()) and (has_updated or learner.optimizers.is_idle):
-                    within = {"facts": facts, "pass": steps.state_dict(), "data": source.state_dict()}
-                    self._save_state(epoch, within | {"generators": generator_states(learner.device)})
-            scores, seconds = steps.scores(), steps.seconds
+            # As in RETURNN, the train scores are those of rank 0. All must have them, for the learning-rate control.
+            scores, seconds, count = self._team.share(steps.scores())[0], steps.seconds, steps.steps_done
         learner.optimizers.end_epoch()
-        count = learner.step - facts["global_train_step"]
+        learner.step = self._team.after_epoch(learner.step, learner.model, learner.optimizers)
         facts |= {"global_train_step_end": learner.step, "epoch_num_train_steps": count}
         facts |= {"epoch_train_time_secs": round(seconds), **peak_memory(learner.device)}
         self.storage.history.record(epoch, "train", scores, **facts)
@@ -125,16 +131,18 @@ class Training(ExitStack):
         self._call_hook(learner.options.epoch_end, epoch, "train")
 
     def evaluate(self, epoch: int, name: str) -> None:
-        learner = self.learner
+        learner, team = self.learner, self._team
         learner.model.eval()
         self._call_hook(learner.options.epoch_start, epoch, name)
         with Pass(learner, self._monitor, epoch, name) as steps, torch.no_grad():
-            for batch in self.stages.inputs[name].epoch(epoch):
-                if self._stop.signal:
-                    self._save_state(epoch)
-                steps.step(batch)
-                self._link.beat()
-            scores = steps.scores()
+            with team.as_first_rank(learner.model):
+                batches = takewhile(lambda _: not self._stop.signal, self.stages.inputs[name].epoch(epoch))
+                for batch in islice(batches, team.rank, None, team.size):
+                    steps.step(batch)
+                    self._link.beat()
+            if signal := max(team.share(self._stop.signal or 0)):
+                self._save_state(epoch, Wish(signal))
+            scores = steps.scores_of_all_ranks()
         if not scores:
             raise ConfigError(f"The step marked no loss on the dataset {name!r}, so there is nothing to evaluate.")
         self.storage.history.record(epoch, name, scores)
@@ -148,10 +156,11 @@ class Training(ExitStack):
         optimizers.begin_epoch(self._schedule.rate_for(epoch, self.stages.rate), Position(epoch, learner.step))
         facts = {"global_train_step": learner.step, "effective_learning_rate": optimizers.rate}
         logger.info("Epoch %d of %d, learning rate %.4g", epoch, self.options.model.storage.num_epochs, optimizers.rate)
-        seed_generators(epoch, learner.step, self.options.model.random_seed)
+        rank = [self._team.rank] if self._team.description else []
+        seed_generators(epoch, learner.step, self.options.model.random_seed, *rank)
         learner.model.train()
         self._call_hook(learner.options.epoch_start, epoch, "train")
-        return machine_facts(learner.device) | facts
+        return machine_facts(learner.device) | {"distributed": self._team.description} | facts
 
     def _jump(self, pause: Break, steps: Pass) -> dict[str, Any]:
         self.learner.load_snapshot(pause.content, pause.file)
@@ -169,16 +178,17 @@ class Training(ExitStack):
                 seed_generators(epoch, self.learner.step, self.options.model.random_seed, number)
                 self.evaluate(epoch, name)
         self.storage.tidy(epoch)
-        if epoch < self.options.model.storage.num_epochs and (self._stop.signal or self.storage.wants_snapshot()):
-            self._save_state(epoch)
+        if epoch < self.options.model.storage.num_epochs and (wish := max(self._team.share(self._wish()))):
+            self._save_state(epoch, wish)
 
-    def _save_state(self, epoch: int, within: Mapping[str, Any] | None = None) -> None:
-        """And stop, if a signal has asked for that."""
-        is_stopping = self._stop.signal is not None
+    def _wish(self) -> Wish:
+        return Wish(self._stop.signal or 0, self.storage.wants_snapshot())
+
+    def _save_state(self, epoch: int, wish: Wish, within: Mapping[str, Any] | None = None) -> None:
         if epoch > self.storage.base_epoch:
-            self.storage.save_snapshot(self.learner, epoch, within, waits=is_stopping)
-        if is_stopping:
-            self._stop.obey()
+            self.storage.save_snapshot(self.learner, epoch, within, waits=bool(wish.signal))
+        if wish.signal:
+            raise Interrupted(wish.signal)
 
     def _call_hook(self, hook: Function | None, epoch: int, dataset_name: str) -> None:
         if hook:

@@ -17,9 +17,10 @@ _ERASE = "\r\x1b[K"
 class Progress:
     """`describe` gives what else to show, such as the scores so far. It is called only when something is shown."""
 
-    def __init__(self, title: str, describe: Callable[[], str] = str) -> None:
+    def __init__(self, title: str, describe: Callable[[], str] = str, *, may_draw: bool = True) -> None:
         self._title, self._describe = title, describe
-        self._has_bar = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and logger.isEnabledFor(logging.INFO)
+        is_on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._has_bar = may_draw and is_on_terminal and logger.isEnabledFor(logging.INFO)
         self._is_drawn = False
         self._first: tuple[float, float] | None = None
         self._next_line = time.monotonic() + _LINE_SECONDS

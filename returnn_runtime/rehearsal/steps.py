@@ -11,10 +11,12 @@ from returnn_runtime.batching import BatchLimits, Loader, Workers
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import read_options
 from returnn_runtime.datasets.native import NativeDataset
+from returnn_runtime.distributed.team import Team
 from returnn_runtime.engine.forward import forward_data, forward_model, run_forward
 from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Inputs, Wanted
 from returnn_runtime.engine.options import TrainOptions
+from returnn_runtime.engine.teams import distributed_options
 from returnn_runtime.engine.train import Training, training_data
 from returnn_runtime.forward_callback import ForwardCallbackIface
 from returnn_runtime.rehearsal.labels import with_labels_checked
@@ -46,7 +48,8 @@ class _Rehearsed(Training):
     def __init__(self, take: Take, settings: MutableMapping[str, Any]) -> None:
         self._take = take
         self.samples: dict[str, Sample] = {}
-        super().__init__(settings, Link())
+        distributed_options(settings)  # only checked, as a rehearsal is one process
+        super().__init__(settings, Link(), Team())
 
     def adjust(self, options: TrainOptions) -> TrainOptions:
         step, updater = options.step, options.step.optimizers.updater

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from returnn_runtime.errors import DataError, UserError
+from returnn_runtime.errors import DataError, PeerFailure, UserError
 
 LINK_VARIABLE = "MEROPE_SUPERVISOR_LINK"
 STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked for it
@@ -34,9 +34,12 @@ class Failure:
     is_final: bool = False
     """Whether another try cannot help."""
     is_about_data: bool = False
+    is_a_peer_s: bool = False
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
+        if isinstance(error, PeerFailure):  # in few words, so that the cause stands out in the log
+            return cls(str(error), str(error), identity="peer", is_a_peer_s=True)
         summary = f"{type(error).__name__}: {error}"
         is_final = isinstance(error, UserError)
         details = summary if is_final and not error.__cause__ else "".join(traceback.format_exception(error)).rstrip()

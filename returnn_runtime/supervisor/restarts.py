@@ -1,13 +1,16 @@
 """When a trainer is started again, and when the run ends."""
 
 import signal
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from returnn_runtime.log import logger, logging_to
 from returnn_runtime.supervisor.attempt import FORWARDED_SIGNALS, Outcome, run_attempt
 from returnn_runtime.supervisor.link import Failure
+from returnn_runtime.supervisor.under_launcher import status_for_interruption
+
+_MOST_PEER_FAILURES = 8
 
 
 def supervise(command: Sequence[str], *, grace_seconds: float = 30.0) -> int:
@@ -25,7 +28,7 @@ def supervise(command: Sequence[str], *, grace_seconds: float = 30.0) -> int:
 
 def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> int:
     settings, saved_step = Outcome(), 0
-    seen: set[str] = set()
+    seen: Counter[str] = Counter()
     while True:
         outcome = run_attempt(command, signals, grace_seconds)
         if outcome.is_complete and outcome.returncode == 0:
@@ -33,7 +36,7 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
         if outcome.restart is not None:
             settings = outcome
         if has_advanced := outcome.saved_step > saved_step:
-            saved_step, seen = outcome.saved_step, set()
+            saved_step, seen = outcome.saved_step, Counter()
         failure = outcome.failure or _silent_failure(outcome.returncode)
         # A bad file in a training that has worked so far may be no more than a file server's bad moment.
         is_final = failure.is_final and not (failure.is_about_data and has_advanced)
@@ -42,14 +45,15 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
         with logging_to(settings.log_files, settings.verbosity):
             if outcome.interrupted_by:
                 logger.error("Interrupted by %s.", _signal_name(outcome.interrupted_by))
-                return 128 + outcome.interrupted_by
-            if failure.identity in seen:
-                logger.error("Giving up: the trainer failed in the same way twice, and saved nothing in between.")
-            if failure.identity in seen or is_final or not may_restart:
+                return status_for_interruption(outcome.interrupted_by)
+            # Whether to give up is for the rank to say that has failed. The others only must not go on for ever.
+            if is_stuck := seen[failure.identity] >= (_MOST_PEER_FAILURES if failure.is_a_peer_s else 1):
+                logger.error("Giving up: the trainer failed in the same way again, and saved nothing in between.")
+            if is_stuck or is_final or not may_restart:
                 logger.error("%s", failure.details)
                 return _exit_status(outcome)
-            seen.add(failure.identity)
-            if outcome.failure:
+            seen[failure.identity] += 1
+            if outcome.failure and not failure.is_a_peer_s:
                 logger.error("%s", failure.details)
             logger.error("Restarting the trainer. Cause: %s", failure.summary)
 

@@ -6,8 +6,6 @@ import threading
 from contextlib import ExitStack
 from typing import Self
 
-from returnn_runtime.errors import Interrupted
-
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 _UNHANDLED = (signal.SIG_DFL, signal.default_int_handler)
 
@@ -23,10 +21,6 @@ class StopRequest(ExitStack):
                 self.callback(signal.signal, number, signal.signal(number, self._note))
         self._pid = os.getpid()
         return self
-
-    def obey(self) -> None:
-        if self.signal:
-            raise Interrupted(self.signal)
 
     def _note(self, number: int, _: object) -> None:
         if os.getpid() != self._pid:  # a process that the user's code has forked

@@ -56,7 +56,7 @@ class Snapshots:
                 on_saved()
 
         self.wait()
-        copied = {"version": _VERSION, **_copied(content, {})}
+        copied = {"version": _VERSION, **copy_to_cpu(content)}
         self._writer = threading.Thread(target=write, args=[copied], name="snapshot")
         self._writer.start()
 
@@ -74,8 +74,12 @@ class Snapshots:
             file.unlink(missing_ok=True)
 
 
+def copy_to_cpu(value: Any) -> Any:
+    """A deep copy that takes no memory on a GPU."""
+    return _copied(value, {})
+
+
 def _copied(value: Any, seen: dict[int, Any]) -> Any:
-    """A deep copy with its tensors on the CPU, so that it takes no memory on a GPU."""
     if isinstance(value, torch.Tensor):
         if id(value) not in seen:
             seen[id(value)] = value.detach().to("cpu", copy=True)

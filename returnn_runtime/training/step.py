@@ -1,12 +1,14 @@
 """What a `custom_training_step` is given. The ordinary `train_step` runs through the same."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from types import MappingProxyType
 from typing import Any, Self
 
 import torch
 
 from returnn_runtime.config import call_user
+from returnn_runtime.distributed.team import Team
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.frontend.masking import sum_values
@@ -30,9 +32,10 @@ class TrainingState:
         updaters: Mapping[str, Updater],
         precision: Precision,
         state: dict[str, Any],
+        team: Team,
     ) -> None:
         self._report, self._context, self._updaters, self._precision = report, context, updaters, precision
-        self._state = state
+        self._state, self._team = state, team
         self._open: list[Updater] = []
         self._has_updated = False
 
@@ -81,7 +84,7 @@ class Optimization:
 
     def __init__(self, owner: TrainingState, name: str) -> None:
         self._owner, self._name, self._updater = owner, name, owner._updaters[name]
-        self._is_due = self._has_scaled = self._is_unscaled = False
+        self._is_due = self._has_scaled = self._is_unscaled = self._is_averaged = False
         self._marked_before = 0
 
     def backward(self, loss: torch.Tensor | Tensor | None = None, *, retain_graph: bool = False) -> None:
@@ -107,6 +110,9 @@ class Optimization:
         """If this block ends in an update, its summed and unscaled gradients by name, to change in place; else none."""
         if not self._is_due:
             return {}
+        if not self._is_averaged:
+            self._owner._team.average_gradients(list(self._updater.parameters.values()))
+            self._is_averaged = True
         gradients, scaler = self._updater.gradients(), self._updater.scaler
         if scaler and gradients and not self._is_unscaled:
             scaler.unscale_(self._updater.optimizer)
@@ -168,9 +174,16 @@ def ordinary(train_step: Callable[..., object]) -> Callable[..., None]:
     """The custom step that a config with only a `train_step` stands for."""
 
     def step(*, model: torch.nn.Module, extern_data: Any, training_state: TrainingState, **_: Any) -> None:
-        with training_state.optimize() as optimization:
+        def objective() -> torch.Tensor:
             call_user(train_step, model=model, extern_data=extern_data)
-            optimization.backward()
+            return training_state._context.objective()
+
+        with training_state.optimize() as optimization:
+            if (ddp := training_state._team.wrapped(model)) is None:
+                return optimization.backward(objective())
+            optimization._is_averaged = True  # by DDP, while the backward pass is still running
+            with nullcontext() if optimization._is_due else ddp.no_sync():
+                return optimization.backward(ddp(objective))
 
     return step
 

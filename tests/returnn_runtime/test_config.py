@@ -81,7 +81,7 @@ def test_options_are_converted_only_without_loss():
     "setting",
     [
         {"torch_cuda_graph": {}},
-        {"torch_distributed": {}},
+        {"use_horovod": True},
         {"window": 3},
         {"backend": "tensorflow"},
         {"grad_clip": 1},

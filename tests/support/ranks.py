@@ -1,0 +1,28 @@
+"""Runs ranks in a network of their own, since torchrun's store listens on every interface that it finds."""
+
+import os
+import subprocess
+import sys
+
+LAUNCH = [sys.executable, "-m", "returnn_runtime.launch", "--processes=2"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+
+
+def in_private_network(command):
+    user = [] if os.geteuid() == 0 else ["--map-root-user"]
+    return ["unshare", *user, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *map(str, command)]
+
+
+def start(folder, *command, **environment):
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **environment}
+    with open(folder / "output", "a") as output:
+        return subprocess.Popen(in_private_network(command), cwd=folder, env=environment, stdout=output, stderr=output)
+
+
+def finish(process, folder, status=0):
+    try:
+        assert process.wait(400) == status, (folder / "output").read_text()[-6000:]
+    finally:
+        process.kill()
+        process.wait()
+    return (folder / "output").read_text()
