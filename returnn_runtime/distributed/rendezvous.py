@@ -26,12 +26,10 @@ _POLL_SECONDS, _WATCH_SECONDS = 0.02, 0.5
 @contextmanager
 def meeting(rank: int, size: int, patience: float, link: Link) -> Iterator[Store]:
     """The store of this generation, once all its ranks have come. The process exits if another generation begins."""
-    store = _connect(rank, size, patience)
+    store = _connect(size, patience, is_host=rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True")
     generation = _take_place(store, rank)
-    is_over = threading.Event()
-    watcher = threading.Thread(
-        target=_watch, args=(store.clone(), generation, is_over, link), name="ranks", daemon=True
-    )
+    is_over, own_line = threading.Event(), _connect(size, patience, is_host=False)  # the other is busy while it waits
+    watcher = threading.Thread(target=_watch, args=(own_line, generation, is_over, link), name="ranks", daemon=True)
     watcher.start()
     try:
         deadline = time.monotonic() + patience
@@ -46,8 +44,7 @@ def meeting(rank: int, size: int, patience: float, link: Link) -> Iterator[Store
         watcher.join(2 * _WATCH_SECONDS)
 
 
-def _connect(rank: int, size: int, patience: float) -> TCPStore:
-    is_host = rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+def _connect(size: int, patience: float, *, is_host: bool) -> TCPStore:
     address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
     return TCPStore(address, port, size, is_host, timedelta(seconds=patience), wait_for_workers=False)
 

@@ -26,11 +26,10 @@ def dynamic_learning_rate(*, learning_rate, epoch_continuous, **_):
 PARAM = 'torch_distributed |= {"reduce_type": "param", "param_sync_step": 3}\n'
 AS_IN_RETURNN = {
     "ddp": HDF + "accum_grad_multiple_step, gradient_clip_global_norm = 2, 1.0",
-    "explicit": HDF + 'torch_distributed["reduce_type"], behavior_version = "grad_explicit", 33',
     "param": HDF + PARAM + "batch_size = 70",
     "param, synchronised": HDF + PARAM + "behavior_version, accum_grad_multiple_step, batch_size = 38, 2, 40",
-    "sharded files": 'train["distrib_shard_files"], behavior_version, num_epochs, cache_size = True, 26, 3, "0"\n'
-    'torch_distributed = {"backend": "gloo"}',
+    "sharded files": 'train["distrib_shard_files"], behavior_version, num_epochs, cache_size = True, 33, 3, "0"\n'
+    'torch_distributed, train["use_worker_proc"] = {"backend": "gloo", "reduce_type": "grad_explicit"}, False',
 }
 
 # Each rank's batch is one sequence, and the loss counts each sequence alike.
@@ -56,7 +55,10 @@ def custom_training_step(*, training_state, **kwargs):
 FAULTY = """
 import signal, time
 dropout, use_train_proc_manager, faults = 0.2, True, {}
-load_model_post_hooks = [lambda model, **_: model.register_buffer("seen", torch.zeros(()))]
+def get_model(**_):
+    model = Model()
+    model.conv = torch.nn.Sequential(model.conv, torch.nn.BatchNorm1d(16))  # whose buffers differ by rank
+    return model
 plain_step = train_step
 def train_step(*, model, **kwargs):
     plain_step(model=model, **kwargs)
@@ -155,7 +157,7 @@ faults[1, 17] = lambda: time.sleep(2)
     steps = (folder / "steps0").read_text()
     finish(start(folder, *LAUNCH, "returnn.config"), folder)
     assert_undisturbed(folder, runs / "unbroken ddp")
-    assert (folder / "steps0").read_text().removeprefix(steps).startswith("3 ")
+    assert (folder / "steps0").read_text().removeprefix(steps).split()[1] == str(int(steps.split()[-1]) + 1)
 
 
 def test_one_rank_s_lasting_failure_ends_all(setup):
