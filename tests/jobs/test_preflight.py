@@ -302,7 +302,10 @@ def test_real_data_gives_one_small_batch_and_is_not_copied(check, words, tmp_pat
     ("settings", "text"),
     [
         ({"train_step": bound("ctc_step", also="loss.mul_(float('inf'))")}, "gave inf or nan"),
-        ({"train_step": bound("ctc_step", also="scores.register_hook(lambda grad: grad / 0)")}, "left inf or nan"),
+        (
+            {"train_step": bound("ctc_step", also="scores.register_hook(lambda grad: grad / 0)")},
+            "inf or nan: the gradient",
+        ),
         ({"train_step": bound("asserting_step")}, "^AssertionError"),
         ({"extern_data": {"data": LETTERS | {"dim": 13}}}, "number of classes of 'data' is 12"),
         ({"max_seq_length": 2}, "has no sequences"),
@@ -387,7 +390,7 @@ def test_the_bundled_runtime_as_a_root_is_as_strict(check_apart):
 def test_returnn_trains_with_its_own_options_and_datasets(check_apart, real_returnn, tmp_path):
     note = f"print(run.train_flag, rf.__file__, file=open({str(tmp_path / 'seen')!r}, 'a'))"
     zipped = {"class": "OggZipDataset", "path": Prepare().out_file}
-    job = doing(note, train=zipped, dev=zipped, packed_batch_size=9, job={"returnn_root": str(real_returnn)})
+    job = doing(note, train=zipped, dev=zipped, torch_amp="bfloat16", job={"returnn_root": str(real_returnn)})
     verdict, said = check_apart(job)
     assert verdict == "ok", said
     assert "left out: torch_amp" in said

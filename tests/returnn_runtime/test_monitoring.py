@@ -113,3 +113,13 @@ def test_a_gpu_s_numbers_are_read_in_order_once_they_have_arrived(monkeypatch):
     assert not any(event.synchronize.called for event in events)
     readout.drain()
     assert received == [0, 1, 2, 3]
+
+
+def test_a_config_prints_to_the_log_by_verbosity(capsys):
+    from returnn.log import log
+
+    with logging_to(verbosity=3):
+        for stream in log.v1, log.v3, log.v4:
+            print("100%", "done", file=stream)
+        assert (log.verbose[3], log.verbose[4]) == (True, False)
+    assert capsys.readouterr().out == "100% done\n" * 2
