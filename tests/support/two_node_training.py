@@ -29,7 +29,8 @@ from jobs.returnn import *
 from sisyphus import tk
 
 for name in "undisturbed", "disturbed":
-    config = ReturnnConfig({"backend": "torch", "name": name, "folder": os.getcwd()}, python_prolog=open("prolog.py").read())
+    settings = {"backend": "torch", "name": name, "folder": os.getcwd()}
+    config = ReturnnConfig(settings, python_prolog=open("prolog.py").read())
     training = ReturnnTrainingJob(config, num_epochs=4, cpu_rqmt=1, device="cpu", ranks=(2, 1)).add_alias(name)
     tk.register_output(name, training.out_learning_rates)
 """
