@@ -7,13 +7,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from merope import toolkit as tk
-    from merope.engines import EngineSelector, LocalEngine
+    from merope.engines import EngineSelector, LocalEngine, SlurmEngine
     from merope.toolkit import Job, Path, Task, Variable, gs
     from merope.workspace import open_workspace
 
-__all__ = ["EngineSelector", "Job", "LocalEngine", "Path", "Task", "Variable", "gs", "open_workspace", "tk"]
+__all__ = [
+    "EngineSelector",
+    "Job",
+    "LocalEngine",
+    "Path",
+    "SlurmEngine",
+    "Task",
+    "Variable",
+    "gs",
+    "open_workspace",
+    "tk",
+]
 
-_HOMES = {"EngineSelector": "engines", "LocalEngine": "engines", "open_workspace": "workspace"}
+_HOMES = {
+    "EngineSelector": "engines",
+    "LocalEngine": "engines",
+    "SlurmEngine": "engines",
+    "open_workspace": "workspace",
+}
 
 if not TYPE_CHECKING:
 

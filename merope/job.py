@@ -57,6 +57,13 @@ class Job(JobBase, metaclass=JobSingleton):
         """The progress from 0 to 1. Interruptions use up retries only while it does not grow."""
         return None
 
+    def progress_mark(self) -> object | None:
+        """A value that JSON can hold, and that changes whenever the job has saved work to resume from.
+
+        An attempt that has changed it uses up no retry, and the next one asks for no more time.
+        """
+        return None
+
     def preflight(self, folder: str) -> Iterable[str]:
         """For `merope check`: try the job's work in small, writing only in `folder`, and raise if it would fail.
 

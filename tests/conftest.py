@@ -3,9 +3,11 @@
 import os
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
+import slurm_cluster
 
 from jobs.returnn import WriteReturnnConfigJob
 from merope import open_workspace
@@ -53,6 +55,22 @@ def real_returnn():
     if not (peers / "returnn").is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("real RETURNN is not installed; `make test` installs it")
     return peers
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    if reason := slurm_cluster.obstacle():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    with tempfile.TemporaryDirectory(prefix="slurm") as folder, slurm_cluster.slurm_cluster(folder) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(shared_cluster, monkeypatch):
+    """A real cluster with an empty queue. Give its tests `xdist_group("slurm")`, so that they share one."""
+    monkeypatch.setenv("SLURM_CONF", shared_cluster.environment["SLURM_CONF"])
+    yield shared_cluster
+    shared_cluster.cancel_all()
 
 
 @pytest.fixture

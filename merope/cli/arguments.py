@@ -28,7 +28,8 @@ def parser() -> argparse.ArgumentParser:
         ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
         ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
-        ("retry", [], _retry, "let failed jobs run again, keeping their files"),
+        ("cancel", [], _cancel, "end the workers of jobs, on any engine, and start no more until they are retried"),
+        ("retry", [], _retry, "let failed or cancelled jobs run again, keeping their files"),
         ("continue", [], _continue, "reopen a finished job that the recipe now asks more of, such as more epochs"),
         ("worker", [], _worker, "run one task of a job in this process; engines call this"),
     ):
@@ -94,6 +95,10 @@ def _shortcut(command: argparse.ArgumentParser) -> None:
         _configs(tool)
 
 
+def _cancel(command: argparse.ArgumentParser) -> None:
+    command.add_argument("jobs", nargs="+", metavar="JOB", help=_JOB_HELP)
+
+
 def _retry(command: argparse.ArgumentParser) -> None:
     command.add_argument("jobs", nargs="+", metavar="JOB", help=_JOB_HELP)
     command.add_argument("--fresh", action="store_true", help="set the job aside, with all jobs made from its files")
@@ -112,5 +117,6 @@ def _worker(command: argparse.ArgumentParser) -> None:
     command.add_argument("task", metavar="TASK")
     command.add_argument("number", nargs="?", type=int, default=1, metavar="N", help="the task id in an array")
     command.add_argument("--redirect_output", action="store_true", help="print to the task's log")
+    command.add_argument("--queued_for", type=int, metavar="K", help="from a cluster's engine: the attempt to claim")
     command.add_argument("--force_resume", "--fr", action="store_true", help="accepted: by hand, any task is resumed")
     command.add_argument("--engine", metavar="NAME", help="accepted: the task's request names its engine")

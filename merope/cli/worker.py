@@ -16,5 +16,5 @@ def main(arguments: argparse.Namespace) -> int:
     logging.basicConfig(level=level, format="[%(asctime)s] %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     workspace = current()  # never closed: the task's threads may outlast this function
     task = TaskFiles(find_job(workspace.settings, arguments.job), arguments.task, arguments.number)
-    run_worker(workspace, task, redirect_output=arguments.redirect_output)
+    run_worker(workspace, task, redirect_output=arguments.redirect_output, queued_for=arguments.queued_for)
     return 0

@@ -2,5 +2,6 @@
 
 from merope.engines.base import Engine, EngineSelector
 from merope.engines.local import LocalEngine
+from merope.engines.slurm.engine import SlurmEngine
 
-__all__ = ["Engine", "EngineSelector", "LocalEngine"]
+__all__ = ["Engine", "EngineSelector", "LocalEngine", "SlurmEngine"]

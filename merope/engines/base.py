@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from merope.errors import SetupError
 from merope.requirements import Requirements
@@ -49,10 +49,10 @@ class Engine(abc.ABC):
 
 
 class Backend(Engine):
-    """An engine that runs workers itself. Resources stay taken from `start` or `adopt` until `release`."""
+    """An engine that takes workers itself, where a selector passes them on."""
 
     name: str
-    default_rqmt: Mapping[str, float]
+    default_rqmt: Mapping[str, Any]
 
     def backend_for(self, rqmt: Requirements) -> Backend:
         return self
@@ -71,6 +71,10 @@ class Backend(Engine):
 
     @abc.abstractmethod
     def has_room_for(self, rqmt: Requirements) -> bool: ...
+
+
+class ProcessEngine(Backend):
+    """Starts workers at once. Resources stay taken from `start` or `adopt` until `release`."""
 
     @abc.abstractmethod
     def start(self, launch: Launch) -> str:
@@ -109,7 +113,9 @@ class EngineSelector(Engine):
 
 def require_engine(engine: object, what: str) -> Engine:
     if not isinstance(engine, Engine):
-        raise SetupError(f"{what} is {engine!r}, which Merope cannot use. Give a LocalEngine or an EngineSelector.")
+        raise SetupError(
+            f"{what} is {engine!r}, which Merope cannot use. Give a LocalEngine, a SlurmEngine or an EngineSelector."
+        )
     return engine
 
 
@@ -123,5 +129,5 @@ class MissingEngine:
 def _missing(engine: type) -> SetupError:
     return SetupError(
         f"Merope has no engine {engine.__name__}. Let engine() in settings.py return a LocalEngine, "
-        "or an EngineSelector of them."
+        "a SlurmEngine, or an EngineSelector of them."
     )

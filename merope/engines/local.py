@@ -9,13 +9,13 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from merope.engines import machine
-from merope.engines.base import Backend, Launch
+from merope.engines.base import Launch, ProcessEngine
 from merope.engines.processes import Processes
 from merope.errors import SetupError
 from merope.requirements import Requirements, in_standard_units
 
 
-class LocalEngine(Backend):
+class LocalEngine(ProcessEngine):
     """Runs as many tasks at once as fit into `cpus`, `gpus`, `mem` and any further limits that tasks name in `rqmt`.
 
     `mem` is by default the machine's memory. `available_gpus` names the devices to hand out, as in `"0,2"`; by default

@@ -1,4 +1,4 @@
-"""Holds runnable work until an engine has room, starts the workers, and notices when they end."""
+"""Holds runnable work until an engine has room, starts or queues the workers, and notices when they end."""
 
 from __future__ import annotations
 
@@ -11,13 +11,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from merope import files
-from merope.engines.base import Backend, Engine, Launch
+from merope.engines.base import Backend, Engine, Launch, ProcessEngine
+from merope.engines.queues import Cause, QueueEngine
 from merope.errors import SetupError
-from merope.manager.states import Unit, requests_after_history
+from merope.job import Job
+from merope.manager.states import Status, Unit, achievement, requests_after_history
+from merope.manager.submitter import Submitter
+from merope.manager.tracker import Departure, Place
 from merope.requirements import Requirements, in_standard_units
 from merope.settings import Settings
 from merope.workdir.attempts import Attempt, Record
+from merope.workdir.layout import TaskFiles
 from merope.workdir.submit_log import append_submission, submissions
+from merope.workdir.tickets import Order, Ticket
 from merope.worker_call import ATTEMPT_VARIABLE
 
 _MOST_LINES_TRIED = 100  # every job may ask for its own amount of memory
@@ -38,6 +44,13 @@ class Worker:
     since: float
     adopted: bool
     status: int | None = None  # its exit status, once one of our own has ended
+    place: Place | None = None  # in a cluster's queue
+    cause: Cause | None = None  # once it has been interrupted there
+    trouble: str | None = None  # why this run has let go of it
+
+    @property
+    def is_running(self) -> bool:
+        return self.place is None or self.place.is_running
 
 
 class Dispatcher:
@@ -52,6 +65,9 @@ class Dispatcher:
         self.queued = 0
         self._exits: queue.SimpleQueue[tuple[Unit, int]] = queue.SimpleQueue()
         self._false_starts: Counter[Unit] = Counter()
+        self._submitters: dict[QueueEngine, Submitter] = {}
+        self._on_clusters: dict[TaskFiles, tuple[Unit, Requirements]] = {}
+        self._refusals: dict[tuple[Job, str], dict[str, str]] = {}  # for a task, the cluster's words on each request
 
     def request_for(self, unit: Unit) -> Request:
         """Raises if the engine can never meet it."""
@@ -61,9 +77,11 @@ class Dispatcher:
         for wish in (*requests_after_history(unit, asked, self._settings), asked):
             limited = in_standard_units(self._settings.check_engine_limits(dict(wish), unit.task))
             backend = self._engine.backend_for(limited)  # the hook may name another engine
-            if (objection := backend.objection(rqmt := backend.fitted(limited))) is None:
+            rqmt = backend.fitted(limited)
+            refusal = self._refusals.get((unit.job, unit.task.name()), {}).get(repr(rqmt))
+            if (objection := refusal or backend.objection(rqmt)) is None:
                 return Request(unit, backend, rqmt)
-        raise SetupError(f"The task {unit.name} cannot run. {objection}")
+        raise SetupError(f"The task {unit.task.name()} cannot run. {objection}")
 
     def enqueue(self, unit: Unit) -> None:
         request = self.request_for(unit)
@@ -81,9 +99,20 @@ class Dispatcher:
                     return line.popleft()
         return None
 
-    def start(self, request: Request, attempt: Attempt) -> Worker:
-        unit, backend = request.unit, request.backend
-        fraction = unit.job.completed_fraction()
+    def start(self, request: Request, status: Status) -> Worker:
+        unit, backend, attempt = request.unit, request.backend, status.attempt.next()
+        place = None
+        if isinstance(backend, QueueEngine):
+            place = self._submitter(backend).add(unit, request.rqmt, attempt.number, status.ticket.next())
+            self._on_clusters[unit.files] = (unit, request.rqmt)
+        elif isinstance(backend, ProcessEngine):
+            self._launch(backend, request, attempt)
+        worker = self.workers[unit] = Worker(unit, backend, attempt, time.time(), adopted=False, place=place)
+        return worker
+
+    def _launch(self, backend: ProcessEngine, request: Request, attempt: Attempt) -> None:
+        unit = request.unit
+        noted = {**request.rqmt, **achievement(unit.job)}
         launch = Launch(
             key=unit,
             # As in Sisyphus, a `worker_wrapper` sees the call without what the engine appends.
@@ -95,23 +124,23 @@ class Dispatcher:
             on_exit=lambda status: self._exits.put((unit, status)),
         )
         info = backend.start(launch)
-        worker = self.workers[unit] = Worker(unit, backend, attempt, time.time(), adopted=False)
-        append_submission(
-            attempt.task,
-            request.rqmt,
-            attempt=attempt.number,
-            engine_name=backend.name,
-            engine_info=info,
-            completed_fraction=fraction,
-        )
+        append_submission(attempt.task, noted, attempt=attempt.number, engine_name=backend.name, engine_info=info)
+
+    def follow(self, unit: Unit, ticket: Ticket, order: Order) -> Worker:
+        """Follow a worker that another manager has put into a cluster's queue."""
+        backend, place = engine_of(ticket, order, self._engine), Place()
+        self._submitter(backend).tracker.follow(ticket, place)
+        self._on_clusters[unit.files] = (unit, {})
+        attempt = Attempt(ticket.task, order.attempt)
+        worker = self.workers[unit] = Worker(unit, backend, attempt, order.written, adopted=True, place=place)
         return worker
 
     def adopt(self, unit: Unit, attempt: Attempt, record: Record) -> Worker:
         """Follow a worker that another manager started."""
         requested = next(reversed(submissions(attempt.task)), unit.task.rqmt())
         backend = self._engine.backend_for(requested)
-        rqmt = {**backend.default_rqmt, **requested}
-        backend.adopt(unit, rqmt, record.gpus)
+        if isinstance(backend, ProcessEngine):
+            backend.adopt(unit, {**backend.default_rqmt, **requested}, record.gpus)
         worker = self.workers[unit] = Worker(unit, backend, attempt, record.started, adopted=True)
         return worker
 
@@ -124,8 +153,17 @@ class Dispatcher:
         return replace(self._release(unit), status=status)
 
     def adopted_that_ended(self) -> list[Worker]:
-        ended = [unit for unit, worker in self.workers.items() if worker.adopted and not worker.attempt.live_record()]
-        return [self._release(unit) for unit in ended]
+        adopted = [worker for worker in self.workers.values() if worker.adopted and not worker.place]
+        return [self._release(worker.unit) for worker in adopted if not worker.attempt.live_record()]
+
+    def concluded_on_clusters(self) -> list[Worker]:
+        """Those whose files say so."""
+        trackers = [submitter.tracker for submitter in self._submitters.values()]
+        return [self._departed(departure) for tracker in trackers for departure in tracker.concluded()]
+
+    def talk_to_clusters(self) -> list[Worker]:
+        """Submit what has been started, and ask about the rest if that is due. Gives the workers that are over."""
+        return [self._departed(departure) for each in self._submitters.values() for departure in each.talk()]
 
     def blame_if_silent(self, worker: Worker) -> None:
         """A worker that could not start, or that `os._exit` ended, has failed without leaving a marker."""
@@ -145,15 +183,46 @@ class Dispatcher:
             task.begin_next_try()
         output = files.tail(task.engine_log, 20) or files.tail(task.log, 10)
         when = "" if claimed else " before it began the task"
-        task.mark_failed(f"The worker ended with exit status {status}{when}.\n{output}")
+        how = f"was interrupted by {worker.cause}" if worker.cause else f"ended with exit status {status}"
+        task.mark_failed(f"The worker {how}{when}.\n{output}")
 
     def close(self) -> None:
         """The workers go on."""
-        for unit, worker in self.workers.items():
-            worker.backend.release(unit)
+        for worker in self.workers.values():
+            _free(worker)
         self._engine.stop_engine()
 
+    def _submitter(self, engine: QueueEngine) -> Submitter:
+        if engine not in self._submitters:
+            self._submitters[engine] = Submitter(engine, self._settings, self._environment)
+        return self._submitters[engine]
+
+    def _departed(self, departure: Departure) -> Worker:
+        unit, rqmt = self._on_clusters.pop(departure.task)
+        worker = self._release(unit)
+        if departure.refusal:
+            self._refusals.setdefault((unit.job, unit.task.name()), {})[repr(rqmt)] = departure.refusal
+        attempt = Attempt.latest(departure.task, at_least=worker.attempt.number)  # a requeue takes a further one
+        return replace(
+            worker, attempt=attempt, status=departure.status, cause=departure.cause, trouble=departure.trouble
+        )
+
     def _release(self, unit: Unit) -> Worker:
-        worker = self.workers.pop(unit)
-        worker.backend.release(unit)
+        _free(worker := self.workers.pop(unit))
         return worker
+
+
+def engine_of(ticket: Ticket, order: Order, engine: Engine) -> QueueEngine:
+    """The engine in whose queue the ticket's worker is."""
+    backend = engine.backend_for({"engine": order.engine} if order.engine else {})
+    if not isinstance(backend, QueueEngine):
+        raise SetupError(
+            f"The task {ticket.task.name} was queued on a cluster as {order.id or order.name}, but the settings no "
+            f"longer name that engine. Put it back, or make sure that the task has ended and delete {ticket.path}."
+        )
+    return backend
+
+
+def _free(worker: Worker) -> None:
+    if isinstance(worker.backend, ProcessEngine):
+        worker.backend.release(worker.unit)

@@ -136,6 +136,9 @@ class Manager:
                 guard(waiter, self._begin if isinstance(waiter, Job) else self._publisher.deliver, waiter)
             elif request := self._dispatcher.next_that_fits():
                 guard(request.unit.job, self._steps.admit, request)
+            elif ended := self._dispatcher.talk_to_clusters():  # last, so that an array's parts are all known
+                for worker in ended:
+                    self._ended(worker)
             else:
                 return any_was
             any_was = True
@@ -149,11 +152,14 @@ class Manager:
         for worker in self._dispatcher.adopted_that_ended():
             self._ended(worker)
         with self._rhythm.polling():
+            concluded = self._dispatcher.concluded_on_clusters()
             for job in self._steps.take_active_jobs():
                 self._frontier.recheck(job)
             self._steps.poll()
             self._look_for_stranded()
             self._cleaner.poll()
+        for worker in concluded:
+            self._ended(worker)
 
     def _look_for_stranded(self) -> None:
         missing = self._frontier.recheck_stranded()

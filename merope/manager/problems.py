@@ -14,6 +14,7 @@ from merope.manager.frontier import Waiter
 from merope.manager.observer import Observer, Problem
 from merope.manager.states import State, Unit
 from merope.paths import AbstractPath
+from merope.workdir.tickets import cause_of_interruption
 
 CIRCLE = Problem(subject="The graph", cause="Jobs wait for each other in a circle.", advice="Check add_input().")
 
@@ -51,6 +52,7 @@ def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     """A task that the manager will not start again by itself."""
     files = unit.files
     advice = f"Once the cause is gone: merope retry {shlex.quote(label(unit.job))}"
+    how = f" by {known}" if (known := cause_of_interruption(files)) else _how(exit_status)
     if state is State.ERROR:
         cause = files.failure()
         if files.lacks_outputs():
@@ -58,9 +60,9 @@ def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     elif unit.task.continuable and exit_status == 0:
         cause = "The task is continuable, and keeps ending without releasing the outputs that are needed."
     elif state is State.NOT_RESUMABLE:
-        cause = f"The task was interrupted{_how(exit_status)}, and is not declared resumable."
+        cause = f"The task was interrupted{how}, and is not declared resumable."
     else:
-        cause = f"The task was interrupted again and again{_how(exit_status)}, without making progress."
+        cause = f"The task was interrupted again and again{how}, without making progress."
     return Problem(
         subject=f"{label(unit.job)}, task {unit.name}",
         cause=cause,
@@ -89,6 +91,9 @@ def raised(subject: str, error: BaseException) -> Problem:
 
 
 def held(job: Job) -> Problem:
+    if job._sis_directory().is_cancelled():
+        advice = f"To let it run again: merope retry {shlex.quote(label(job))}"
+        return Problem(subject=label(job), cause="The job was cancelled.", advice=advice)
     holder = "the call of hold() in the recipe" if job._sis_hold_job else f"the file {job._sis_directory() / 'hold'}"
     return Problem(subject=label(job), cause="The job is on hold.", advice=f"Remove {holder} to run it.")
 

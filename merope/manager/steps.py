@@ -103,6 +103,10 @@ class Steps:
 
     def ended(self, worker: Worker) -> None:
         job = worker.unit.job
+        if worker.trouble:
+            raise SetupError(worker.trouble)
+        if worker.cause:
+            self.observer.interrupted(worker)
         self.dispatcher.blame_if_silent(worker)
         if underway := self._underway.get(job):
             underway.exit_statuses[worker.unit] = worker.status
@@ -144,7 +148,7 @@ class Steps:
             self.begin(job)  # its directory was removed, set aside or archived
             return
         status = status_of(unit, self.settings)
-        if status.state is State.RUNNING:
+        if status.state in (State.RUNNING, State.QUEUED):
             self._follow(unit, status)
         elif status.state is State.FINISHED:
             self.problems.withdraw(unit)
@@ -165,7 +169,9 @@ class Steps:
 
     def _follow(self, unit: Unit, status: Status) -> None:
         self.problems.withdraw(unit)
-        if status.worker:
+        if status.order:
+            self.observer.started(self.dispatcher.follow(unit, status.ticket, status.order))
+        elif status.worker:
             self.observer.started(self.dispatcher.adopt(unit, status.attempt, status.worker))
         else:
             if unit not in self._strangers:
@@ -196,7 +202,7 @@ class Steps:
         else:
             if not (underway.is_set_up and os.path.exists(job._sis_directory() / "job.save")):
                 self._set_up(job)
-            self.observer.started(self.dispatcher.start(request, status.attempt.next()))
+            self.observer.started(self.dispatcher.start(request, status))
 
     def _set_up(self, job: Job) -> None:
         job._sis_setup_directory()
@@ -210,6 +216,9 @@ class Steps:
 
     def _stop(self, unit: Unit, state: State) -> None:
         job = unit.job
+        if job._sis_directory().is_cancelled():
+            self._hold(job)
+            return
         self._parked[unit] = _Parked.STOPPED
         problem = problems.stopped(unit, state, self._underway[job].exit_statuses.get(unit))
         if self.problems.report(unit, problem) and state is State.ERROR:

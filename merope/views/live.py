@@ -34,22 +34,26 @@ class LiveView(LineView):
             return
         self._next_redraw = time.monotonic() + _REDRAW_SECONDS
         table = Table.grid(padding=(0, 2))
-        for worker in progress.workers[:_MOST_ROWS]:
+        pending = [worker for worker in progress.workers if not worker.is_running]
+        running = [worker for worker in progress.workers if worker.is_running]
+        for worker in (running + pending)[:_MOST_ROWS]:
             info, fraction = own_progress(worker.unit.job)
             table.add_row(
                 Text(printable(label(worker.unit.job)), "bold", no_wrap=True, overflow="ellipsis"),
                 Text(worker.unit.name, "dim"),
                 Text(clock(time.time() - worker.since), "cyan"),
+                Text(printable(worker.place.text if worker.place else ""), "dim", no_wrap=True, overflow="ellipsis"),
                 "" if fraction is None else ProgressBar(total=1, completed=fraction, width=16),
                 Text(printable(info), no_wrap=True, overflow="ellipsis"),
             )
-        counts = f"{progress.jobs_done} of {progress.jobs_to_do} jobs done, {len(progress.workers)} running"
-        footer = Text(f"{counts}, {progress.queued} queued" if progress.queued else counts, "dim")
+        counts = f"{progress.jobs_done} of {progress.jobs_to_do} jobs done, {len(running)} running"
+        queued = progress.queued + len(pending)
+        footer = Text(f"{counts}, {queued} queued" if queued else counts, "dim")
         self._live.start()
         self._live.update(Group("", table, footer), refresh=True)
 
     def event(self, kind: str, text: str) -> None:
-        colour = {"finished": "green", "waiting": "yellow"}.get(kind, "bold red")
+        colour = {"finished": "green", "waiting": "yellow", "stopped": "yellow"}.get(kind, "bold red")
         line = Text.assemble((time.strftime("%H:%M:%S"), "dim"), "  ", (f"{kind:<8}", colour), "  ", printable(text))
         self._live.console.print(line, soft_wrap=True)
 

@@ -62,11 +62,13 @@ def overview(found: Mapping[State, Collection[Job | str]], *, verbose: bool) -> 
 
 
 def interruption(progress: Progress) -> str:
-    records = (worker.attempt.live_record() for worker in progress.workers)
+    records = (worker.attempt.live_record() for worker in progress.workers if not worker.place)
     groups = " ".join(f"-{record.pid}" for record in records if record and record.is_on_this_host)
     if not progress.workers:
         return "Interrupted."
     text = f"Interrupted. The {counted(len(progress.workers), 'running task')} will go on; `merope run` picks up again."
+    if any(worker.place for worker in progress.workers):
+        text += "\nTo end a job on the cluster: merope cancel JOB"
     return f"{text}\nTo end them too: kill -TERM {groups}" if groups else text
 
 

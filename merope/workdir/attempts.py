@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import socket
 import time
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import psutil
@@ -39,8 +39,13 @@ class Record:
     gpus: list[str]
     started: float
     pid_namespace: str | None = None  # in a container, pids mean something else
+    allocation: str | None = None  # its id in a cluster's queue
+    restarts: int = 0  # how often the cluster had started that before
     ended: float | None = None
     ending: Ending | None = None  # None while it runs, and after a kill
+    reason: str | None = None  # of a failure
+    signal: int | None = None  # that stopped a command of the task
+    cause: str | None = None  # of an interruption on a cluster
     peak_memory_gb: float | None = None
     changed_inputs: list[str] = field(default_factory=list)
     software: dict[str, Any] = field(default_factory=dict)
@@ -55,10 +60,11 @@ class Record:
 class Attempt:
     task: TaskFiles
     number: int  # 0 stands for none yet
+    node: int = 0  # of a task on several nodes, each has a file. That of node 0 is the claim.
 
     @classmethod
-    def latest(cls, task: TaskFiles) -> Attempt:
-        attempt = cls(task, 0)
+    def latest(cls, task: TaskFiles, at_least: int = 0) -> Attempt:
+        attempt = cls(task, at_least)
         while attempt.next().exists():
             attempt = attempt.next()
         return attempt
@@ -73,7 +79,15 @@ class Attempt:
 
     @property
     def path(self) -> str:
-        return os.path.join(self.task.job.records, f"attempt.{self.task.name}.{self.task.number}.{self.number}.json")
+        name = f"attempt.{self.task.name}.{self.task.number}.{self.number}{f'.node{self.node}' if self.node else ''}"
+        return os.path.join(self.task.job.records, f"{name}.json")
+
+    @property
+    def log(self) -> str:
+        return f"{self.task.log}.{self.node}" if self.node else self.task.log
+
+    def on_node(self, node: int) -> Attempt:
+        return replace(self, node=node)
 
     def next(self) -> Attempt:
         return Attempt(self.task, self.number + 1)
@@ -85,10 +99,7 @@ class Attempt:
         return os.path.exists(self.path)
 
     def record(self) -> Record | None:
-        stored = records.read(self.path, FORMAT_VERSION) if self.number else None
-        if stored is None:
-            return None
-        return Record(**{field.name: stored[field.name] for field in fields(Record) if field.name in stored})
+        return records.read_as(Record, self.path, FORMAT_VERSION) if self.number else None
 
     def live_record(self) -> Record | None:
         """The record, if the attempt's worker still runs."""
@@ -100,7 +111,7 @@ class Attempt:
         start = _process_start(record.pid)
         return record if start is not None and abs(start - record.process_start) < 1.5 else None
 
-    def claim(self) -> bool:
+    def claim(self, **more: Any) -> bool:
         """Make this attempt the present process's. False if another was quicker."""
         record = Record(
             host=socket.gethostname(),
@@ -110,6 +121,7 @@ class Attempt:
             gpus=split_devices(os.environ.get("CUDA_VISIBLE_DEVICES", "")),
             started=time.time(),
             pid_namespace=_pid_namespace(),
+            **more,
         )
         return records.create(self.path, FORMAT_VERSION, vars(record))
 

@@ -17,6 +17,7 @@ from merope.literals import parse_literal
 ARCHIVE = "finished.tar.gz"
 
 _LACK = "The job ended without writing"
+_CANCELLED = "Cancelled with `merope cancel`.\n"
 _TRACE_OF_WORKER = re.compile(r"(?:log\.|error\.|engine/)(\w+)\.(\d+)(?:\.log)?")
 
 
@@ -60,6 +61,13 @@ class JobDirectory:
     def is_held(self) -> bool:
         return os.path.exists(self / "hold")
 
+    def mark_cancelled(self) -> None:
+        """A kind of hold, which Sisyphus respects too."""
+        files.replace(self / "hold", _CANCELLED)
+
+    def is_cancelled(self) -> bool:
+        return files.holds(self / "hold", _CANCELLED)
+
     def started_tasks(self) -> list[TaskFiles]:
         """Each task id for which a worker was started."""
         names = glob.glob("*", root_dir=self.path) + glob.glob("engine/*", root_dir=self.path)
@@ -81,7 +89,11 @@ class TaskFiles:
 
     @property
     def engine_log(self) -> str:
-        return self.job / f"engine/{self.name}.{self.number}.log"
+        return str(self.number).join(self.engine_log_around_number)
+
+    @property
+    def engine_log_around_number(self) -> tuple[str, str]:
+        return self.job / f"engine/{self.name}.", ".log"
 
     @property
     def submit_log(self) -> str:

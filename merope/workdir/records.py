@@ -5,10 +5,16 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from merope import files
 from merope.errors import SetupError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+T = TypeVar("T", bound="DataclassInstance")
 
 
 def read(path: str, newest_version: int) -> dict[str, Any] | None:
@@ -20,6 +26,13 @@ def read(path: str, newest_version: int) -> dict[str, Any] | None:
     if stored["version"] > newest_version:
         raise SetupError(f"{path} was written by a newer Merope. Upgrade to use this work directory.")
     return stored
+
+
+def read_as(kind: type[T], path: str, newest_version: int) -> T | None:
+    """Keys that a later release has added are left out."""
+    if (stored := read(path, newest_version)) is None:
+        return None
+    return kind(**{field.name: stored[field.name] for field in fields(kind) if field.name in stored})
 
 
 def write(path: str, version: int, content: Mapping[str, Any]) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from merope import files
 from merope.errors import SetupError
-from merope.workdir.attempts import Attempt, running_as
+from merope.workdir.attempts import Attempt
 from merope.workdir.layout import JobDirectory
 from merope.workdir.leftovers import end_leftovers
 from merope.workdir.successor import install_successor, prepare_successor
+from merope.workdir.tickets import underway_as
 
 
 def clear_failure(job: JobDirectory) -> None:
@@ -17,12 +18,14 @@ def clear_failure(job: JobDirectory) -> None:
     tasks = job.started_tasks()
     # Which id of an array should have written a missing output is not known.
     lacking = {task.name for task in tasks if task.lacks_outputs()}
-    stopped = [task for task in tasks if (task.name in lacking or not task.is_finished()) and not running_as(task)]
-    if job.is_finished() or not stopped:
+    stopped = [task for task in tasks if (task.name in lacking or not task.is_finished()) and not underway_as(task)]
+    if job.is_finished() or not (stopped or job.is_cancelled()):
         require_idle(job)
         raise SetupError(f"{job.name} has no failed task. To run it anew, with all jobs made from it, add --fresh.")
     for task in stopped:
         task.forget_attempts()
+    if job.is_cancelled():
+        files.remove(job / "hold")
 
 
 def start_afresh(job: JobDirectory, carried: Mapping[str, str] | None = None) -> str:
@@ -45,5 +48,5 @@ def delete(job: JobDirectory) -> None:
 
 def require_idle(job: JobDirectory) -> None:
     for task in job.started_tasks():
-        if worker := running_as(task):
-            raise SetupError(f"{job.name} is running, as {worker}. Wait for it to end.")
+        if worker := underway_as(task):
+            raise SetupError(f"{job.name} is running, as {worker}. Wait for it to end, or use `merope cancel`.")

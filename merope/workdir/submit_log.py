@@ -5,22 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from merope.literals import parse_literal
-from merope.requirements import Requirements
 from merope.workdir.layout import TaskFiles
 
 Submission = dict[str, Any]
 
 
 def append_submission(
-    task: TaskFiles,
-    rqmt: Requirements,
-    *,
-    attempt: int,
-    engine_name: str,
-    engine_info: str,
-    completed_fraction: float | None,
+    task: TaskFiles, noted: Submission, *, attempt: int, engine_name: str, engine_info: object
 ) -> None:
-    entry = {**rqmt, "engine_info": engine_info, "engine_name": engine_name, "completed_fraction": completed_fraction}
+    """`noted` is the request, with what the job had achieved."""
+    entry = {**noted, "engine_info": engine_info, "engine_name": engine_name}
     entry["attempt"] = attempt  # managers that race for one attempt each add a line
     with open(task.submit_log, "a", encoding="utf-8") as file:
         file.write(f"{([task.number], _literal(entry))!r}\n")

@@ -59,6 +59,8 @@ class Heartbeat:
     def _write_usage(self, current: dict[str, float], out_of_memory: bool = False) -> None:
         self._peak = {key: max(peak, current[key]) for key, peak in self._peak.items()}
         self._peak["rss"] = max(self._peak["rss"], _largest_process() / _GIGABYTE)
+        if self._attempt.node:
+            return  # the file is that of node 0
         with _surviving_hiccups():
             self._attempt.task.write_usage(
                 {

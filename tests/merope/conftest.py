@@ -1,8 +1,10 @@
+import os
 import shutil
 
 import pytest
 import sample_jobs
 from setups import Setup
+from slurm_setups import SlurmSetup
 
 
 @pytest.fixture
@@ -15,3 +17,12 @@ def setup(tmp_path):
     setup.settings()
     yield setup
     setup.end_workers()
+
+
+@pytest.fixture
+def site(slurm, tmp_path, monkeypatch):
+    """The same on Slurm, which reads patterns in a path too."""
+    site = SlurmSetup(tmp_path / 'Zoë\'s "set up" $HOME %j', tmp_path / "bin")
+    monkeypatch.setenv("PATH", str(site.wrappers), prepend=os.pathsep)
+    yield site
+    site.end_managers()

@@ -46,7 +46,7 @@ class Setup:
         self.write("config.py", "from sisyphus import *\nfrom sample_jobs import *\n" + textwrap.dedent(body))
 
     def settings(self, body="", engine="LocalEngine(cpus=2)"):
-        head = f"from merope import EngineSelector, LocalEngine\ndef engine():\n    return {engine}\n"
+        head = f"from merope import EngineSelector, LocalEngine, SlurmEngine\ndef engine():\n    return {engine}\n"
         head += "WAIT_PERIOD_JOB_FS_SYNC = 0\nJOB_AUTO_CLEANUP = False\n"  # or the outcome would depend on timing
         self.write("settings.py", head + textwrap.dedent(body))
 

@@ -133,7 +133,7 @@ class Cluster:
     def _spawn(self, name, program, *arguments):
         with open(self.folder / f"{name}.log", "ab") as log:
             self._daemons[name] = subprocess.Popen(
-                [shutil.which(program, path=_SEARCH_PATH), *arguments],
+                ["setpriv", "--pdeathsig=TERM", program, *arguments],  # it ends with a test run that is killed
                 env={"PATH": _SEARCH_PATH, **self.environment},
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

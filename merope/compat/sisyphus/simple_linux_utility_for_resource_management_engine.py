@@ -1,7 +1,5 @@
-from merope.engines.base import MissingEngine
+from merope.engines import SlurmEngine
 
 __all__ = ["SimpleLinuxUtilityForResourceManagementEngine"]
 
-
-class SimpleLinuxUtilityForResourceManagementEngine(MissingEngine):
-    pass
+SimpleLinuxUtilityForResourceManagementEngine = SlurmEngine
