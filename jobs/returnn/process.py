@@ -56,7 +56,7 @@ def run_runtime(command: Command, cwd: str | None = None) -> None:
     environment = {"PYTHONUNBUFFERED": "1", **os.environ, **command.environment}
     # A file, not a pipe: a runtime that saves its state on a signal can go on writing after this process has died,
     # and a stray grandchild cannot keep this one waiting.
-    stops = _Stops(takes_warning=getattr(command, "takes_warning", False))
+    stops = _Stops(takes_warning=command.takes_warning)
     with tempfile.TemporaryFile("a+b") as file, stops.caught():
         output = _Relay(file)
         process = subprocess.Popen(
