@@ -1,7 +1,7 @@
 """The forward loop: each sequence's outputs go to the config's callback."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
@@ -39,8 +39,7 @@ def forward(options: ForwardOptions) -> None:
 
 
 def forward_model(options: ForwardOptions, device: torch.device) -> LoadedModel:
-    get_model = Precision(options.precision, device).casting(options.model.get_model)
-    return load_model(replace(options.model, get_model=get_model), _origin(options.model), device)
+    return load_model(options.model, _origin(options.model), device, dtype=options.precision.float_dtype)
 
 
 @torch.no_grad()

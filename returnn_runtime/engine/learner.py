@@ -1,15 +1,16 @@
 """All that a training changes from step to step: the model, its optimizers, and the user's own state."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config.options import option_keys
 from returnn_runtime.engine.compiling import compile_model
-from returnn_runtime.engine.model import Origin, load_model
+from returnn_runtime.engine.model import LoadedModel
 from returnn_runtime.engine.options import StepOptions, TrainOptions
+from returnn_runtime.engine.parameters import some_of
 from returnn_runtime.errors import DataError
+from returnn_runtime.log import logger
 from returnn_runtime.training.finite import ensure_finite
 from returnn_runtime.training.optimizers import OptimizerOptions, Optimizers
 from returnn_runtime.training.precision import Precision, PrecisionOptions
@@ -20,15 +21,11 @@ _OPTIMIZER_KEYS = option_keys(OptimizerOptions) | option_keys(PrecisionOptions)
 
 
 class Learner:
-    """Optimizers are made with `base_rate`, which Lion's `decoupled_weight_decay` refers to."""
-
-    def __init__(self, options: TrainOptions, origin: Origin | None, extern_data: ExternData, base_rate: float) -> None:
+    def __init__(self, options: TrainOptions, loaded: LoadedModel, extern_data: ExternData, base_rate: float) -> None:
         self.options, self.extern_data, self.device = options.step, extern_data, extern_data.device
-        self.precision, self._base_rate = Precision(self.options.precision, self.device), base_rate
+        self.precision = Precision(self.options.precision, self.device)
         self._weights_only = options.model.torch_load_weights_only
-        model_options = replace(options.model, get_model=self.precision.casting(options.model.get_model))
-        self._loaded = load_model(model_options, origin, self.device, for_training=True)
-        self.model, self.step = self._loaded.module, self._loaded.steps_done
+        self.model, self.step = loaded.module, loaded.steps_done
         compile_model(self.model, options.run.torch_compile)
         self.optimizers = Optimizers(self.options.optimizers, self.model, self.precision, base_rate)
         self.user_state: dict[str, Any] = {}
@@ -36,15 +33,14 @@ class Learner:
     def restage(self, options: StepOptions, changed_keys: set[str]) -> None:
         self.options = options
         if changed_keys & _OPTIMIZER_KEYS:
-            self.precision, old = Precision(options.precision, self.device), self.optimizers
-            self.optimizers = Optimizers(options.optimizers, self.model, self.precision, self._base_rate)
-            self.optimizers.take_over(old)
+            self.precision = Precision(options.precision, self.device)
+            self.optimizers.restage(options.optimizers, self.precision)
 
     def state_dicts(self) -> tuple[Mapping[str, Any], dict[str, Any]]:
         """Those for the model file and the optimizer file. Raises if they are not worth saving, or would not load."""
         ensure_finite(self.model, self.optimizers)
         own = {"version": _STATE_VERSION, "training_state": self.packed_user_state()}
-        return self._loaded.state_dict(), self.optimizers.state_dict() | own
+        return self.model.state_dict(), self.optimizers.state_dict() | own
 
     def packed_user_state(self) -> dict[str, Any]:
         return packed(self.user_state, must_be_plain=self._weights_only)
@@ -57,11 +53,20 @@ class Learner:
         self.user_state.update(unpacked(content["training_state"], self.device) if "training_state" in content else {})
 
     def load_snapshot(self, snapshot: Mapping[str, Any], file: str) -> None:
-        if difference := sorted(snapshot["model"].keys() ^ self._loaded.state_dict().keys()):
-            raise DataError(f"{file} and the model that get_model returns differ in {', '.join(difference)}.")
         try:
-            self.model.load_state_dict(snapshot["model"], strict=False)
+            self._load_parameters(snapshot["model"], file)
+            self.load_optimizer_file(snapshot["optimizer"], file)
+        except DataError as error:
+            raise DataError(f"{error}\nUndo the edit, or delete {file} to train its steps again.") from None
+        self.step = snapshot["step"]
+
+    def _load_parameters(self, state: Mapping[str, Any], file: str) -> None:
+        """As with a checkpoint, extra ones are no error: a model may register a buffer in its first step."""
+        try:
+            missing, extra = self.model.load_state_dict(state, strict=False)
         except RuntimeError as error:
             raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
-        self.load_optimizer_file(snapshot["optimizer"], file)
-        self.step = snapshot["step"]
+        if missing:
+            raise DataError(f"{file} lacks these parameters of the model that get_model returns: {some_of(missing)}.")
+        if extra:
+            logger.warning("%s has parameters that the model lacks: %s.", file, some_of(extra))

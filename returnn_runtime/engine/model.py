@@ -35,10 +35,6 @@ class LoadedModel:
     unloaded: list[str]
     """The parameters that have their initial values, without the config saying so."""
 
-    def state_dict(self) -> dict[str, Any]:
-        """What a checkpoint holds, which is without the parameters that are always preloaded."""
-        return self.module.state_dict()
-
 
 def select_device(wanted: str | torch.device | None) -> torch.device:
     name = str(os.environ.get("PT_DEVICE") or wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -75,6 +71,7 @@ def load_model(
     origin: Origin | None,
     device: torch.device,
     *,
+    dtype: torch.dtype | None = None,
     for_training: bool = False,
     for_initialization: bool = False,
 ) -> LoadedModel:
@@ -86,6 +83,8 @@ def load_model(
     is_beginning = (for_training or for_initialization) and (origin is None or epoch == 0)
     preloads = _preloads_that_apply(options, is_training=for_training, is_beginning=is_beginning)
     module = _build(options, device, epoch, max(steps_done - 1, 0))
+    if dtype:  # before a checkpoint is loaded, or digits are lost
+        module.to(dtype=dtype)
     parameters = Parameters(module)
     if origin:
         parameters.restore(state, origin.file)
@@ -93,7 +92,7 @@ def load_model(
     for preload in reversed(preloads):
         preload.apply(parameters)
     parameters.require_complete()
-    size = sum(param.numel() for param in module.parameters())
+    size = sum(param.numel() for param in module.parameters() if not torch.nn.parameter.is_lazy(param))
     module.to(device)
     parameters.freeze()
     for hook in options.load_model_post_hooks:

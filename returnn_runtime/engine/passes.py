@@ -1,6 +1,5 @@
 """One pass over a dataset: its steps, and what becomes of their numbers."""
 
-import copy
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -16,6 +15,7 @@ from returnn_runtime.training.position import Position
 from returnn_runtime.training.readout import Readout, StepReport
 from returnn_runtime.training.scores import Scores, format_scores
 from returnn_runtime.training.step import TrainingState, run_step
+from returnn_runtime.training.user_state import copied
 
 
 class Pass(ExitStack):
@@ -26,7 +26,7 @@ class Pass(ExitStack):
         self._learner, self._monitor, self._epoch, self._name = learner, monitor, epoch, name
         self._is_training, options = name == "train", learner.options
         self._function = options.function(is_training=self._is_training)
-        self._user_state = learner.user_state if self._is_training else copy.deepcopy(learner.user_state)
+        self._user_state = learner.user_state if self._is_training else copied(learner.user_state)
         is_checked = self._is_training and options.optimizers.updater.stop_on_nonfinite_train_score
         self._check = FiniteCheck() if is_checked else None
         self._scores = Scores(with_exp=options.calculate_exp_loss)
@@ -49,7 +49,7 @@ class Pass(ExitStack):
         state = TrainingState(report, context, learner.optimizers.updaters, learner.precision, self._user_state)
         has_updated = run_step(self._function, learner.model, learner.extern_data.fill(batch), state)
         self._readout.push(report)
-        if len(self._user_state) != self._checked_size:  # now, and not when the first save is due
+        if is_training and len(self._user_state) != self._checked_size:  # now, and not when the first save is due
             learner.packed_user_state()
             self._checked_size = len(self._user_state)
         if is_training:

@@ -95,7 +95,7 @@ def _own_start(options: TrainOptions, storage: Storage) -> Start | None:
     checkpoints = storage.checkpoints
     if not checkpoints or not (epoch := checkpoints.recover(options.model.storage.num_epochs)):
         return None
-    if not storage.history.has_scores(epoch, "train"):
+    if not storage.history.is_trained(epoch):
         _restore_scores(options, storage, checkpoints.optimizer_file(epoch))
     return Start(Origin(checkpoints.model_file(epoch), epoch), checkpoints.optimizer_file(epoch), is_resumed=True)
 

@@ -1,7 +1,7 @@
 """Staged training: the config's `get_epoch_config` overrides settings, epoch by epoch."""
 
-from collections.abc import Callable, Mapping, MutableMapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from returnn_runtime.config import call_user, read_options
@@ -39,7 +39,8 @@ class Stages(ExitStack):
         self._settings, self._open_inputs, self._adjust = settings, open_inputs, adjust
         self._function = read_options(RunOptions, settings).get_epoch_config
         self._replaced: dict[str, Any] = {}
-        self._overrides: dict[str, Any] | None = None
+        self._overrides: dict[str, Any] = {}
+        self._epoch: int | None = None
         self._datasets = self.enter_context(ExitStack())
         self.callback(self._undo)
         self.first = self._options_for(1)
@@ -50,26 +51,42 @@ class Stages(ExitStack):
     @property
     def rate(self) -> float | None:
         """The epoch's learning rate, if the stage sets it."""
-        return self.options.schedule.learning_rate if "learning_rate" in (self._overrides or ()) else None
+        return self.options.schedule.learning_rate if "learning_rate" in self._overrides else None
 
     def enter(self, epoch: int) -> set[str]:
         """Returns the keys that differ from the epoch that was entered before."""
+        if epoch == self._epoch:  # asked again, a function may give new lambdas, which would reopen the datasets
+            return set()
+        is_first, self._epoch = self._epoch is None, epoch
         self._undo()
         before, overrides = self._overrides, self._overrides_for(epoch)
-        keys = {*overrides, *(before or ())}
-        changed = {key for key in keys if not are_same(overrides.get(key, _ABSENT), (before or {}).get(key, _ABSENT))}
-        self._replaced = {key: self._settings.get(key, _ABSENT) for key in overrides}
-        self._settings.update(overrides)
+        keys = {*overrides, *before}
+        changed = {key for key in keys if not are_same(overrides.get(key, _ABSENT), before.get(key, _ABSENT))}
+        self._apply(overrides)
         self._overrides = map_leaves(overrides, lambda leaf: leaf)  # the function may change one dict each time
         if changed:
             logger.info("From epoch %d on, get_epoch_config changes %s.", epoch, ", ".join(sorted(changed)))
-        if before is None or changed:
+        if is_first or changed:
             self.options = self._adjust(read_options(TrainOptions, self._settings))
         # Also for a key that is no option: a dataset's function may read it, in a worker that has a copy.
-        if before is None or changed - _NOT_ABOUT_DATA:
+        if is_first or changed - _NOT_ABOUT_DATA:
             self._datasets.close()
             self.inputs = self._datasets.enter_context(self._open_inputs(self.options))
         return changed
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """A block with the config's own values, for what must not depend on the epoch at which a run begins."""
+        overrides = {key: self._settings[key] for key in self._replaced}
+        self._undo()
+        try:
+            yield
+        finally:
+            self._apply(overrides)
+
+    def _apply(self, overrides: Mapping[str, Any]) -> None:
+        self._replaced = {key: self._settings.get(key, _ABSENT) for key in overrides}
+        self._settings.update(overrides)
 
     def _undo(self) -> None:
         while self._replaced:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ class Storage:
     def save_checkpoint(self, learner: Learner, epoch: int) -> None:
         assert self.checkpoints and self.snapshots
         with self._link.saving():
+            self.snapshots.wait()  # or a kill after the last checkpoint could leave its partial file for ever
             model, optimizer = learner.state_dicts()
             facts = {"effective_learning_rate": learner.optimizers.rate, "returnn_version": runtime_version()}
             self.checkpoints.save(epoch, model, optimizer | self._records(), step=learner.step, **facts)
@@ -66,8 +68,8 @@ class Storage:
         return is_due and self.snapshots is not None and not self.snapshots.is_writing
 
     def save_snapshot(self, learner: Learner, epoch: int, within: Mapping[str, Any] | None, *, waits: bool) -> None:
-        """`within` is the state of the epoch itself, or None after its end."""
-        if not self.snapshots:
+        """`within` is the state of the epoch itself, or None after its end, when its checkpoint may serve."""
+        if not self.snapshots or epoch <= self.base_epoch:
             return
         with self._link.saving():
             model, optimizer = learner.state_dicts()
@@ -82,13 +84,16 @@ class Storage:
         self._last_save = time.monotonic()
 
     def tidy(self, epoch: int) -> None:
-        """Once `epoch` has all its scores."""
+        """Once `epoch` has all its scores. Until the end, the checkpoint before the last stays, to fall back on."""
         if not self.checkpoints:
             return
-        if self.checkpoints.model_file(epoch).exists() and not self._options.apply_cleanup_old_models_to_optim_states:
-            self.checkpoints.drop_old_optimizer(epoch)
-        if self._keep_policy:
-            self.checkpoints.prune(self._keep_policy, self.history, up_to=epoch)
+        is_over, latest = epoch == self._options.num_epochs, self.checkpoints.epochs(epoch)[-2:]
+        for saved in () if self._options.apply_cleanup_old_models_to_optim_states else latest:
+            if is_over or saved - 2 not in latest:
+                self.checkpoints.drop_old_optimizer(saved)
+        if policy := self._keep_policy:
+            policy = policy if is_over else replace(policy, keep_last_n=max(policy.keep_last_n, 2))
+            self.checkpoints.prune(policy, self.history, up_to=epoch)
 
     def close(self) -> None:
         if self.snapshots:

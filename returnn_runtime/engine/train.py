@@ -10,7 +10,7 @@ from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
 from returnn_runtime.engine.learner import Learner
-from returnn_runtime.engine.model import select_device
+from returnn_runtime.engine.model import Origin, load_model, select_device
 from returnn_runtime.engine.options import Function, TrainOptions
 from returnn_runtime.engine.passes import Pass
 from returnn_runtime.engine.provenance import machine_facts, peak_memory
@@ -66,15 +66,18 @@ class Training(ExitStack):
         """Get to where the last run stopped."""
         storage, stages = self.storage, self.stages
         start = find_start(self.options, storage)
-        self._break = find_break(self.options, storage, stages)
-        self.epochs_done = self._break.epochs_done if self._break else start.epochs_done
-        self._is_resumed = start.is_resumed or self._break is not None
+        found = find_break(self.options, storage, stages)
+        self._pause = found if found and found.within else None
+        self.epochs_done = (found or start).epochs_done
+        self._is_resumed = start.is_resumed or found is not None
         storage.history.forget_after(self.epochs_done)
         self._schedule = Schedule(stages.schedule, storage.history.epochs)
-        stages.enter(self._break.epoch if self._break else max(self.epochs_done, 1))
-        self.learner = Learner(stages.options, start.model, self.extern_data, stages.schedule.learning_rate)
-        if self._break:
-            self.learner.load_snapshot(self._break.content, self._break.file)
+        stages.enter(found.epoch if found else max(self.epochs_done, 1))
+        self.learner = self._new_learner(start.model)
+        if self._pause:  # the rest is loaded after `epoch_start`, which is to see the model as it did before
+            self.learner.step = self._pause.content["step"]
+        elif found:
+            self.learner.load_snapshot(found.content, found.file)
         elif start.optimizer_file:
             content = storage.read(start.optimizer_file)
             self.learner.load_optimizer_file(content, str(start.optimizer_file))
@@ -83,24 +86,22 @@ class Training(ExitStack):
         self._monitor = self.enter_context(Monitor(self.options.run.monitor, self.learner.device, self.learner.step))
 
     def run(self) -> None:
-        done, last, pause = self.epochs_done, self.options.model.storage.num_epochs, self._break
-        self._break = None
+        done, last = self.epochs_done, self.options.model.storage.num_epochs
         with self._stop:
             if self._is_resumed:
-                where = f"within epoch {pause.epoch}" if pause and pause.within else f"after epoch {done}"
+                where = f"within epoch {done + 1}" if self._pause else f"after epoch {done}"
                 logger.info("Continuing %s, at step %d", where, self.learner.step)
                 self._link.saved(self.learner.step)
-                if not (pause and pause.within) and self.storage.history.has_scores(done, "train"):
+                if not self._pause and self.storage.history.is_trained(done):
                     self._conclude(done)
             for epoch in range(done + 1, last + 1):
-                self.train_epoch(epoch, pause if pause and pause.within else None)
-                pause = None
+                self.train_epoch(epoch)
                 self._conclude(epoch)
         logger.info("Training is complete: %d epochs, %d steps", last, self.learner.step)
 
-    def train_epoch(self, epoch: int, pause: Break | None = None) -> None:
-        """An epoch that goes on after a `pause` begins as it did before, hook included, and then jumps there."""
-        learner = self.learner
+    def train_epoch(self, epoch: int) -> None:
+        """An epoch that goes on after a pause begins as it did before, hook included, and then jumps there."""
+        learner, pause, self._pause = self.learner, self._pause, None
         learner.restage(changed_keys=self.stages.enter(epoch), options=self.stages.options.step)
         if pause:
             learner.step = pause.within["facts"]["global_train_step"]
@@ -116,13 +117,7 @@ class Training(ExitStack):
                     within = {"facts": facts, "pass": steps.state_dict(), "data": source.state_dict()}
                     self._save_state(epoch, within | {"generators": generator_states(learner.device)})
             scores, seconds = steps.scores(), steps.seconds
-        learner.optimizers.end_epoch()
-        count = learner.step - facts["global_train_step"]
-        facts |= {"global_train_step_end": learner.step, "epoch_num_train_steps": count}
-        facts |= {"epoch_train_time_secs": round(seconds), **peak_memory(learner.device)}
-        self.storage.history.record(epoch, "train", scores, **facts)
-        logger.info("Epoch %d train: %s (%d steps in %.1f s)", epoch, format_scores(scores), count, seconds)
-        self._call_hook(learner.options.epoch_end, epoch, "train")
+        self._end(epoch, facts, scores, seconds)
 
     def evaluate(self, epoch: int, name: str) -> None:
         learner = self.learner
@@ -130,7 +125,9 @@ class Training(ExitStack):
         self._call_hook(learner.options.epoch_start, epoch, name)
         with Pass(learner, self._monitor, epoch, name) as steps, torch.no_grad():
             for batch in self.stages.inputs[name].epoch(epoch):
-                if self._stop.signal:
+                if learner.options.epoch_start:  # before which the state was saved
+                    self._stop.obey()
+                elif self._stop.signal:
                     self._save_state(epoch)
                 steps.step(batch)
                 self._link.beat()
@@ -142,6 +139,14 @@ class Training(ExitStack):
         logger.info("Epoch %d %s: %s", epoch, name, format_scores(scores))
         self._call_hook(learner.options.epoch_end, epoch, name)
 
+    def _new_learner(self, origin: Origin | None) -> Learner:
+        options, device = self.stages.options, self.extern_data.device
+        with self.stages.lifted():
+            model = load_model(
+                options.model, origin, device, dtype=options.step.precision.float_dtype, for_training=True
+            )
+        return Learner(options, model, self.extern_data, self.stages.schedule.learning_rate)
+
     def _begin(self, epoch: int) -> dict[str, Any]:
         """Returns the epoch's `:meta:` entries so far."""
         learner, optimizers = self.learner, self.learner.optimizers
@@ -152,6 +157,16 @@ class Training(ExitStack):
         learner.model.train()
         self._call_hook(learner.options.epoch_start, epoch, "train")
         return machine_facts(learner.device) | facts
+
+    def _end(self, epoch: int, facts: dict[str, Any], scores: Mapping[str, float], seconds: float) -> None:
+        learner = self.learner
+        learner.optimizers.end_epoch()
+        count = learner.step - facts["global_train_step"]
+        facts |= {"global_train_step_end": learner.step, "epoch_num_train_steps": count}
+        facts |= {"epoch_train_time_secs": round(seconds), **peak_memory(learner.device)}
+        self.storage.history.record(epoch, "train", scores, **facts)
+        logger.info("Epoch %d train: %s (%d steps in %.1f s)", epoch, format_scores(scores), count, seconds)
+        self._call_hook(learner.options.epoch_end, epoch, "train")
 
     def _jump(self, pause: Break, steps: Pass) -> dict[str, Any]:
         self.learner.load_snapshot(pause.content, pause.file)
@@ -166,6 +181,8 @@ class Training(ExitStack):
             self.storage.save_checkpoint(self.learner, epoch)
         for number, name in enumerate(self.stages.inputs):
             if name != "train" and not self.storage.history.has_scores(epoch, name):
+                if self.learner.options.epoch_start:  # which may swap in other weights, such as averaged ones
+                    self._save_state(epoch)
                 seed_generators(epoch, self.learner.step, self.options.model.random_seed, number)
                 self.evaluate(epoch, name)
         self.storage.tidy(epoch)
@@ -175,8 +192,7 @@ class Training(ExitStack):
     def _save_state(self, epoch: int, within: Mapping[str, Any] | None = None) -> None:
         """And stop, if a signal has asked for that."""
         is_stopping = self._stop.signal is not None
-        if epoch > self.storage.base_epoch:
-            self.storage.save_snapshot(self.learner, epoch, within, waits=is_stopping)
+        self.storage.save_snapshot(self.learner, epoch, within, waits=is_stopping)
         if is_stopping:
             self._stop.obey()
 

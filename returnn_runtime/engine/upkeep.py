@@ -19,7 +19,7 @@ def initialize_model(options: ModelOptions) -> None:
     require(options.storage.model, "model", "set: the name of the file to write, without .pt")
     require(not os.path.exists(file), "model", f"a new name, as {file} exists")
     origin = named_origin(options, "load") or named_origin(options, "load_epoch")
-    state = load_model(options, origin, select_device(options.device), for_initialization=True).state_dict()
+    state = load_model(options, origin, select_device(options.device), for_initialization=True).module.state_dict()
     save_torch_file(file, {"model": state, "epoch": 0, "step": 0, "returnn_version": runtime_version()})
     logger.info("Saved %s", file)
 

@@ -36,9 +36,7 @@ class Progress:
         if self._has_bar:
             filled = round((share or 0) * _BAR_WIDTH)
             bar = "" if share is None else f"[{'#' * filled:-<{_BAR_WIDTH}}] "
-            columns = os.get_terminal_size(sys.stdout.fileno()).columns or 80
-            print(_ERASE + f"{self._title} {bar}{self._status(share, now)}"[: columns - 1], end="", flush=True)
-            self._is_drawn = True
+            self._draw(f"{self._title} {bar}{self._status(share, now)}")
 
     def __enter__(self) -> Self:
         logger.addFilter(self._make_room)
@@ -59,6 +57,13 @@ class Progress:
 
     def _make_room(self, *_: object) -> bool:
         if self._is_drawn:
-            self._is_drawn = False
-            print(_ERASE, end="", flush=True)
+            self._draw("")
         return True
+
+    def _draw(self, line: str) -> None:
+        try:
+            columns = os.get_terminal_size(sys.stdout.fileno()).columns or 80
+            print(_ERASE + line[: columns - 1], end="", flush=True)
+        except OSError:  # the terminal was closed, and the run has yet to save
+            self._has_bar = False
+        self._is_drawn = self._has_bar and bool(line)

@@ -5,12 +5,14 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from returnn_runtime.config import call_user
 from returnn_runtime.errors import ConfigError
+from returnn_runtime.file_cache.cached_file import map_leaves
 
 _WHERE = 'config["optimizer"]'
 
@@ -33,6 +35,8 @@ def build_optimizer(spec: Any, model: torch.nn.Module, learning_rate: float, whe
     groups = _groups(cls, options, model, where)
     for group in groups if multiplier != 1 else ():
         group["learning_rate_multiplier"] = multiplier * group.get("learning_rate_multiplier", 1)
+    for entries in options, *groups:
+        entries.update({key: map_leaves(value, _builtin) for key, value in entries.items() if key != "params"})
     try:
         return cls(groups, **options)
     except (TypeError, ValueError) as error:
@@ -61,13 +65,20 @@ def select_parameters(choice: Any, model: torch.nn.Module, where: str = _WHERE) 
 def _groups(cls: type[Optimizer], options: dict[str, Any], model: torch.nn.Module, where: str) -> list[dict[str, Any]]:
     """Takes the keys that are about groups out of `options`."""
     parameters = select_parameters(options.pop("params", None), model, where)
+    if custom := options.pop("param_groups_custom", None):  # which sees the other keys, and may take out its own
+        groups = list(call_user(custom, model=model, rf_model=None, optimizer_class=cls, optimizer_opts=options))
     exempt = options.pop("weight_decay_modules_blacklist", None)
     decide = options.pop("weight_decay_custom_include_check", None)
-    if custom := options.pop("param_groups_custom", None):
-        return list(call_user(custom, model=model, rf_model=None, optimizer_class=cls, optimizer_opts=options))
+    if custom:
+        return [dict(group) for group in groups]
     if options.get("weight_decay"):
         return _weight_decay_groups(model, parameters, options["weight_decay"], _module_types(exempt, where), decide)
     return [{"params": list(parameters.values())}]
+
+
+def _builtin(value: Any) -> Any:
+    """With a NumPy number in it, an optimizer file would not load again."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _optimizer_class(name: Any, where: str) -> type[Optimizer]:

@@ -137,7 +137,7 @@ class _Watch:
 
     def _patience(self) -> float:
         outcome = self._outcome
-        if not outcome.hang_seconds or outcome.is_complete:
+        if not outcome.hang_seconds:
             return float("inf")
         return outcome.hang_seconds if outcome.has_stepped else max(outcome.hang_seconds, _LEAST_START_SECONDS)
 

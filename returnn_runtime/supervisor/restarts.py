@@ -41,6 +41,8 @@ def _run(command: Sequence[str], signals: deque[int], grace_seconds: float) -> i
         may_restart = outcome.returncode < 0 if settings.restart is None else settings.restart
         with logging_to(settings.log_files, settings.verbosity):
             if outcome.interrupted_by:
+                if outcome.failure:  # such as a full disk in the last save
+                    logger.error("%s", failure.details)
                 logger.error("Interrupted by %s.", _signal_name(outcome.interrupted_by))
                 return 128 + outcome.interrupted_by
             if failure.identity in seen:

@@ -44,12 +44,12 @@ class Checkpoints:
         save_torch_file(self.model_file(epoch), {"model": model, "epoch": epoch, **facts})
 
     def drop_old_optimizer(self, epoch: int) -> None:
-        """With `epoch` saved, that of the epoch before is enough to fall back on."""
+        """Delete the optimizer file of two epochs before `epoch`."""
         self.optimizer_file(epoch - 2).unlink(missing_ok=True)
 
     def delete(self, epoch: int) -> None:
-        self.model_file(epoch).unlink()
         self.optimizer_file(epoch).unlink(missing_ok=True)
+        self.model_file(epoch).unlink()  # last, so that after a kill the epoch is found again
 
     def prune(self, policy: KeepPolicy, history: History, *, up_to: int) -> None:
         """Delete what `policy` lets go among the epochs `up_to` that one."""

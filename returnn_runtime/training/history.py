@@ -50,6 +50,11 @@ class History:
                 self.epochs[epoch] = EpochData(**data)
         self._write()
 
+    def is_trained(self, epoch: int) -> bool:
+        """Also true if the step reported no score."""
+        facts = self.epochs[epoch].error if epoch in self.epochs else {}
+        return f"{META_PREFIX}epoch_num_train_steps" in facts or self.has_scores(epoch, "train")
+
     def has_scores(self, epoch: int, dataset: str) -> bool:
         return epoch in self.epochs and any(key.startswith(f"{dataset}_loss_") for key in self.epochs[epoch].error)
 

@@ -3,12 +3,14 @@
 import os
 import signal
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from returnn_runtime.errors import Interrupted
 
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+_ECHO_SECONDS = 0.3  # a signal to all processes of a job comes once more through the supervisor
 _UNHANDLED = (signal.SIG_DFL, signal.default_int_handler)
 
 
@@ -16,6 +18,7 @@ class StopRequest(ExitStack):
     """Listens within its block, but not to a signal that is ignored or that the config handles itself."""
 
     signal: int | None = None
+    _first_interrupt: float | None = None
 
     def __enter__(self) -> Self:
         for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
@@ -32,8 +35,12 @@ class StopRequest(ExitStack):
         if os.getpid() != self._pid:  # a process that the user's code has forked
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-        if number == signal.SIGINT:
-            if self.signal == number:
-                raise KeyboardInterrupt
-            os.write(2, b"\nSaving after this update. Press Ctrl-C again to stop without.\n")
         self.signal = number
+        if number != signal.SIGINT:
+            return
+        if self._first_interrupt is None:
+            self._first_interrupt = time.monotonic()
+            with suppress(OSError):  # Ctrl-C also ends a `tee` that this writes to
+                os.write(2, b"\nSaving after this update. Press Ctrl-C again to stop without.\n")
+        elif time.monotonic() - self._first_interrupt > _ECHO_SECONDS:
+            raise KeyboardInterrupt

@@ -11,7 +11,7 @@ from returnn_runtime.errors import DataError
 from returnn_runtime.optim.build import build_optimizer, select_parameters
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.precision import Precision
-from returnn_runtime.training.state import describe_optimizer, restore_optimizer
+from returnn_runtime.training.state import describe_optimizer, edited_options, restore_optimizer
 from returnn_runtime.training.updater import Updater, UpdaterOptions
 
 SOLE = "optimizer"
@@ -33,18 +33,22 @@ class OptimizerOptions:
 
     @property
     def specs(self) -> dict[str, Any]:
-        return self.optimizers or {SOLE: self.optimizer}
+        specs = self.optimizers or {SOLE: self.optimizer}
+        return {name: {"class": spec} if callable(spec) else spec for name, spec in specs.items()}
 
     def where(self, name: str) -> str:
         return f'config["optimizers"]["{name}"]' if self.optimizers else 'config["optimizer"]'
 
 
 class Optimizers:
-    """They share one learning rate, of which each may take a multiple."""
+    """They share one learning rate, of which each may take a multiple.
+
+    They are always made with the first `rate`, which Lion's `decoupled_weight_decay` refers to.
+    """
 
     def __init__(self, options: OptimizerOptions, model: torch.nn.Module, precision: Precision, rate: float) -> None:
-        self._options, self._model = options, model
-        self.updaters = {name: self._build(name, precision, rate) for name in options.specs}
+        self._options, self._model, self._base_rate = options, model, rate
+        self.updaters = {name: self._build(name, precision) for name in options.specs}
         self.rate = self._epoch_rate = rate
         """The rate of the next update."""
 
@@ -67,9 +71,8 @@ class Optimizers:
             updater.set_rate(self.rate)
 
     def end_epoch(self) -> None:
-        """As in RETURNN, gradients that an epoch leaves over are thrown away."""
         for updater in self.updaters.values():
-            updater.forget_gradients()
+            updater.end_epoch()
 
     def state_dict(self) -> dict[str, Any]:
         """For a sole optimizer, the keys of RETURNN's optimizer file, and `updaters`."""
@@ -85,24 +88,25 @@ class Optimizers:
         if saved.keys() != self.updaters.keys():
             raise DataError(f"{file} holds the state of {list(saved)}, but the config has {list(self.updaters)}.")
         for name, updater in self.updaters.items():
-            restore_optimizer(updater.optimizer, self._model, saved[name], file, keeping=self._options.specs[name])
+            edited = edited_options(saved[name], self._options.specs[name])
+            restore_optimizer(updater.optimizer, self._model, saved[name], file, keeping=edited)
             if "updaters" in state:
                 updater.load_state_dict(state["updaters"][name])
 
-    def take_over(self, old: "Optimizers") -> None:
-        """An optimizer keeps what its namesake of the same class knew about each parameter."""
+    def restage(self, options: OptimizerOptions, precision: Precision) -> None:
+        """Go on under other options. An optimizer takes over the state of its namesake of the same class."""
+        old_updaters, self._options = self.updaters, options
+        self.updaters = {name: self._build(name, precision) for name in options.specs}
         for name, updater in self.updaters.items():
-            if (before := old.updaters.get(name)) and type(before.optimizer) is type(updater.optimizer):
-                own = set(updater.parameters.values())
-                updater.optimizer.state.update({p: state for p, state in before.optimizer.state.items() if p in own})
-                updater.load_state_dict(before.state_dict())
+            if (before := old_updaters.get(name)) and type(before.optimizer) is type(updater.optimizer):
+                updater.take_over(before)
 
-    def _build(self, name: str, precision: Precision, rate: float) -> Updater:
+    def _build(self, name: str, precision: Precision) -> Updater:
         spec, where = self._options.specs[name], self._options.where(name)
         options = self._options.updater
         if isinstance(spec, Mapping) and (own := {key: spec[key] for key in spec.keys() & _OWN_OPTIONS}):
             options = read_options(UpdaterOptions, vars(options) | own, where)
             spec = {key: value for key, value in spec.items() if key not in own}
-        optimizer = build_optimizer(spec, self._model, rate, where)
+        optimizer = build_optimizer(spec, self._model, self._base_rate, where)
         parameters = select_parameters(spec.get("params"), self._model, where)
         return Updater(options, optimizer, parameters, precision.scaler())

@@ -1,6 +1,6 @@
 """The number formats of a run: `torch_amp`, `grad_scaler` and `default_float_dtype`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -71,20 +71,11 @@ class Precision:
                 inputs.data[key] = tensor.holding(raw.to(self._float_dtype))
         return inputs
 
-    def casting(self, get_model: Callable[..., Any]) -> Callable[..., Any]:
-        """A model must have its dtype before a checkpoint is loaded into it, or digits are lost."""
-
-        def get_cast_model(**keywords: Any) -> Any:
-            model = get_model(**keywords)
-            return model.to(dtype=self._float_dtype) if isinstance(model, torch.nn.Module) else model
-
-        return get_cast_model if self._float_dtype else get_model
-
     def scaler(self) -> GradScaler | None:
         """As in RETURNN, there is none on the CPU, unless its `device` asks for that."""
         if (arguments := self._options.scaler_arguments) is None:
             return None
-        is_for_this_device = arguments.get("device", "cuda") == self._device.type
+        is_for_this_device = str(arguments.get("device", "cuda")).partition(":")[0] == self._device.type
         try:
             scaler = GradScaler(**arguments if is_for_this_device else arguments | {"enabled": False})
         except (TypeError, ValueError, AssertionError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn import Parameter
 
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.atomic import set_aside
@@ -78,13 +79,14 @@ def _copied(value: Any, seen: dict[int, Any]) -> Any:
     """A deep copy with its tensors on the CPU, so that it takes no memory on a GPU."""
     if isinstance(value, torch.Tensor):
         if id(value) not in seen:
-            seen[id(value)] = value.detach().to("cpu", copy=True)
+            twin = value.detach().to("cpu", copy=True).requires_grad_(value.requires_grad)
+            seen[id(value)] = Parameter(twin, value.requires_grad) if isinstance(value, Parameter) else twin
         return seen[id(value)]
     if isinstance(value, dict):
-        twin = copy.copy(value)  # with its class, and a state dict's _metadata
+        entries = copy.copy(value)  # with its class, and a state dict's _metadata
         for key, item in value.items():
-            twin[key] = _copied(item, seen)
-        return twin
+            entries[key] = _copied(item, seen)
+        return entries
     if type(value) in (list, tuple):
         return type(value)(_copied(item, seen) for item in value)
     return copy.deepcopy(value)

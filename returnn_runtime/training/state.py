@@ -1,10 +1,12 @@
 """The contents of RETURNN's model and optimizer files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
 
+from returnn_runtime.config.nested import are_same
 from returnn_runtime.errors import DataError
 
 __all__ = ["describe_optimizer", "restore_optimizer"]
@@ -16,7 +18,16 @@ def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module,
         "optimizer_class_name": type(optimizer).__name__,
         "optimizer_opts": _plain(options),
         "param_names": [name for group in _group_names(optimizer, model) for name in group],
+        "param_dtypes": [str(param.dtype) for param in _parameters(optimizer)],
     }
+
+
+def edited_options(content: Mapping[str, Any], options: Mapping[str, Any]) -> set[str]:
+    """The keys in which `options` differ from those that an optimizer file's content was made with."""
+    old, new = content.get("optimizer_opts"), _plain(dict(options))
+    if not isinstance(old, Mapping):
+        return set(new)
+    return {key for key in {*old, *new} if not are_same(old.get(key), new.get(key))}
 
 
 def restore_optimizer(
@@ -33,24 +44,51 @@ def restore_optimizer(
     if (saved_kind := content.get("optimizer_class_name", kind)) != kind:
         raise DataError(f"{file} holds the state of {saved_kind}, but the optimizer is now {kind}.")
     if names := content.get("param_names"):
-        wanted = _group_names(optimizer, model)
-        saved = [[names[index] for index in group["params"]] for group in state["param_groups"]]
-        if list(map(sorted, saved)) != list(map(sorted, wanted)):
-            raise DataError(
-                f"{file} groups other parameters than the optimizer does now. Was the model or weight_decay changed? "
-                "To keep only the weights, start a new training with import_model_train_epoch1."
-            )
-        indices = {name: index for index, name in enumerate(names)}
-        groups = [
-            {**group, "params": [indices[name] for name in members]}
-            for group, members in zip(state["param_groups"], wanted, strict=True)
-        ]
-        state = {**state, "param_groups": groups}
+        state = _matched(state, names, _group_names(optimizer, model), model, file)
     keys = {"eps" if key == "epsilon" else key for key in keeping} - {"params"}
     kept = [{key: group[key] for key in keys & group.keys()} for group in optimizer.param_groups]
     optimizer.load_state_dict(state)
     for group, options in zip(optimizer.param_groups, kept, strict=True):
         group.update(options)
+    if "param_dtypes" in content:
+        _undo_casts(optimizer, state, content["param_dtypes"])
+
+
+def _matched(
+    state: Mapping[str, Any], names: Sequence[str], wanted: list[list[str]], model: torch.nn.Module, file: str
+) -> dict[str, Any]:
+    """`state` with the groups `wanted`. As in RETURNN, frozen parameters may be new, and any may be gone."""
+    trained = {name for name, param in model.named_parameters() if param.requires_grad}
+    saved = [{names[index] for index in group["params"]} for group in state["param_groups"]]
+    if [trained & group for group in saved] != [trained.intersection(group) for group in wanted]:
+        raise DataError(
+            f"{file} groups other parameters than the optimizer does now. Was the model or weight_decay changed? "
+            "To keep only the weights, start a new training with import_model_train_epoch1."
+        )
+    members = dict.fromkeys(chain(*wanted))
+    indices = {name: index for index, name in enumerate(dict.fromkeys([*names, *members]))}
+    gone = {indices[name] for name in names if name not in members}
+    groups = [
+        {**group, "params": [indices[name] for name in own]}
+        for group, own in zip(state["param_groups"], wanted, strict=True)
+    ]
+    own_state = {key: value for key, value in state["state"].items() if key not in gone}
+    return {**state, "param_groups": groups, "state": own_state}
+
+
+def _undo_casts(optimizer: torch.optim.Optimizer, state: Mapping[str, Any], dtypes: Sequence[str]) -> None:
+    """Torch loads all state in its parameter's dtype, which spoils counters and float32 copies of 16-bit weights."""
+    indices = chain(*(group["params"] for group in state["param_groups"]))
+    for index, param in zip(indices, _parameters(optimizer), strict=True):
+        if index in state["state"] and dtypes[index] == str(param.dtype):
+            loaded = optimizer.state[param]
+            for key, value in state["state"][index].items():
+                if torch.is_tensor(value) and torch.is_tensor(cast := loaded.get(key)) and cast.dtype == param.dtype:
+                    loaded[key] = cast if value.dtype == cast.dtype else value.to(cast.device)
+
+
+def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [param for group in optimizer.param_groups for param in group["params"]]
 
 
 def _group_names(optimizer: torch.optim.Optimizer, model: torch.nn.Module) -> list[list[str]]:

@@ -98,6 +98,8 @@ class Optimization:
             objective = sum_values(loss) if isinstance(loss, Tensor) else loss.sum() if loss.ndim else loss
         # Naming them spares the work for other optimizers' parameters, but rules out reentrant checkpointing.
         wanted = [p for p in updater.parameters.values() if p.requires_grad] if len(owner._updaters) > 1 else None
+        if wanted == []:  # all are frozen for now
+            return
         with owner._precision.updating():
             scaled = updater.scaler.scale(objective) if updater.scaler else objective
             torch.autograd.backward(scaled, retain_graph=retain_graph, inputs=wanted)
@@ -127,8 +129,10 @@ class Optimization:
         owner._open.remove(updater)
         if error:  # which the step may catch, to pass over this batch
             updater.forget_gradients()
+            if updater.scaler and self._is_unscaled and updater.gradients():
+                updater.scaler.update()  # or it would refuse to unscale again
         elif owner.is_training:
-            if updater.scaler and not self._has_scaled:
+            if updater.scaler and not self._has_scaled and updater.has_new_gradients():
                 raise ConfigError(f"With a grad_scaler, the block of {self._name!r} must call its own backward.")
             if gradients := self.gradients():
                 self._update(list(gradients.values()))

@@ -10,6 +10,7 @@ from torch.nn import Parameter
 from torch.nn.utils import clip_grad_value_, clip_grads_with_norm_
 
 from returnn_runtime.config import call_user, require
+from returnn_runtime.config.nested import are_same
 from returnn_runtime.errors import TrainingError
 from returnn_runtime.log import logger
 from returnn_runtime.training.position import Position
@@ -50,7 +51,9 @@ class Updater:
     ) -> None:
         self.options, self.optimizer, self.parameters, self.scaler = options, optimizer, parameters, scaler
         self._multipliers = [group.pop("learning_rate_multiplier", 1.0) for group in optimizer.param_groups]
+        self._groups_as_built = [dict(group) for group in optimizer.param_groups]
         self._kept: dict[str, torch.Tensor] = {}
+        self._versions: dict[str, int] = {}
         self._accumulated = self._invalid_in_a_row = 0
 
     @property
@@ -64,15 +67,36 @@ class Updater:
     def forget_gradients(self) -> None:
         self._kept, self._accumulated = {}, 0
 
+    def end_epoch(self) -> None:
+        """As in RETURNN, left-over gradients are thrown away, and invalid ones are counted anew."""
+        self.forget_gradients()
+        self._invalid_in_a_row = 0
+
+    def take_over(self, old: "Updater") -> None:
+        """The state of an optimizer of the same class. Some keep part of it in their groups, or under other keys."""
+        dropped = set(old.parameters.values()) - set(self.parameters.values())
+        self.optimizer.state.update({key: state for key, state in old.optimizer.state.items() if key not in dropped})
+        groups = self.optimizer.param_groups
+        if len(groups) == len(old.optimizer.param_groups):
+            for group, ended, built in zip(groups, old.optimizer.param_groups, old._groups_as_built, strict=True):
+                unedited = [key for key in ended.keys() - {"params"} if are_same(group.get(key), built.get(key))]
+                group.update({key: ended[key] for key in unedited})
+        self.load_state_dict(old.state_dict())
+
     def resume(self, position: Position) -> bool:
         """Begin to add one more step's gradients. True if the update is due after them."""
         for name, parameter in self.parameters.items():
             parameter.grad = self._kept.get(name)
+        self._versions = {name: grad._version for name, grad in self._kept.items()} if self.scaler else {}
         wanted = self.options.accum_grad_multiple_step
         return self._accumulated + 1 >= (int(call_user(wanted, **position.keywords())) if callable(wanted) else wanted)
 
     def gradients(self) -> dict[str, torch.Tensor]:
         return {name: grad for name, parameter in self.parameters.items() if (grad := parameter.grad) is not None}
+
+    def has_new_gradients(self) -> bool:
+        """Whether anything was added since `resume`."""
+        return {name: grad._version for name, grad in self.gradients().items()} != self._versions
 
     def pause(self) -> None:
         self._kept, self._accumulated = self.gradients(), self._accumulated + 1

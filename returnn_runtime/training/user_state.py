@@ -1,5 +1,6 @@
 """The dict that a custom step keeps, on its way into a file and back."""
 
+import copy
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,11 +15,7 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.
 def packed(state: dict[str, Any], *, must_be_plain: bool) -> dict[str, Any]:
     """Files are loaded onto the CPU, so this also lists the tensors that were not there."""
     for path, value in _leaves(state) if must_be_plain else ():
-        if type(value) not in _PLAIN and not isinstance(value, torch.Tensor):
-            raise ConfigError(
-                f"training_state.state{''.join(f'[{key!r}]' for key in path)} is of type {type(value).__name__}, which "
-                "would not load again. Keep tensors, numbers and strings there, in lists, tuples and dicts."
-            )
+        _require_plain(value, path)
     on_device = [path for path, value in _leaves(state) if isinstance(value, torch.Tensor) and not value.is_cpu]
     return {"values": state, "on_device": on_device}
 
@@ -29,6 +26,22 @@ def unpacked(saved: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
         if path in on_device:
             value.data = value.data.to(device)
     return state
+
+
+def copied(state: dict[str, Any]) -> dict[str, Any]:
+    """A deep copy, also of tensors that are part of a graph, which torch refuses."""
+    computed = (value for _, value in _leaves(state) if isinstance(value, torch.Tensor) and not value.is_leaf)
+    return copy.deepcopy(state, {id(value): value.detach().clone() for value in computed})
+
+
+def _require_plain(value: Any, path: tuple[Any, ...]) -> None:
+    strangers = [leaf for _, leaf in _leaves([*path, value]) if type(leaf) not in _PLAIN and not torch.is_tensor(leaf)]
+    if strangers:
+        role = "is" if strangers[0] is value else "has a key"
+        raise ConfigError(
+            f"training_state.state{''.join(f'[{key!r}]' for key in path)} {role} of type {type(strangers[0]).__name__}, "
+            "which would not load again. Keep tensors, numbers and strings there, in lists, tuples and dicts."
+        )
 
 
 def _leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -45,10 +45,11 @@ cleanup_old_models = {"keep_last_n": 1, "keep_best_n": 1, "keep": [2]}
 """,
     "custom groups": PLAIN_HDF
     + """
-def groups(*, model, **_):
-    rest = [param for name, param in model.named_parameters() if not name.startswith("out")]
-    return [{"params": rest}, {"params": list(model.out.parameters()), "learning_rate_multiplier": 0.1}]
-optimizer = {"class": "RAdam", "param_groups_custom": groups}
+def groups(*, model, optimizer_opts, **_):
+    slow = tuple(optimizer_opts.pop("weight_decay_modules_blacklist", ["out"]))
+    parts = [[p for name, p in model.named_parameters() if name.startswith(slow) == is_slow] for is_slow in (0, 1)]
+    return [{"params": parts[0]}, {"params": parts[1], "learning_rate_multiplier": 0.1}]
+optimizer = {"class": "RAdam", "param_groups_custom": groups, "weight_decay_modules_blacklist": ["conv"]}
 save_interval, num_epochs = 2, 5
 """,
     "amp": PLAIN_HDF
@@ -64,6 +65,14 @@ plain_step = train_step
 def train_step(*, model, **kwargs):
     plain_step(model=model, **kwargs)
     rf.get_run_ctx().mark_as_loss((model.out.bias * 0 + rf.get_run_ctx().step % 3).sqrt().sum(), "steep at 0")
+""",
+    "a class as the optimizer, and invalid gradients on both sides of an epoch's end": PLAIN_HDF
+    + """
+optimizer, num_allowed_consec_invalid_gradient_steps, num_epochs, max_seqs, batch_size = torch.optim.Adam, 1, 2, 23, 999
+plain_step = train_step
+def train_step(*, model, **kwargs):
+    plain_step(model=model, **kwargs)
+    rf.get_run_ctx().mark_as_loss((model.out.bias * 0 + (rf.get_run_ctx().step not in (2, 3))).sqrt().sum(), "steep")
 """,
     "chunks": PLAIN_HDF
     + """

@@ -1,5 +1,6 @@
 """`custom_training_step`, against the same updates written out in plain torch."""
 
+import contextlib
 import copy
 
 import pytest
@@ -150,6 +151,48 @@ def test_scores_and_state_in_training_and_on_a_dev_set(setup, corpus):
     assert {"train_loss_a:grad_norm:p2", "train_loss_b:grad_norm:p2"} < scores.keys()
 
 
+def test_the_last_dev_scores_are_computed_if_training_reports_none(setup, corpus):
+    def step(*, training_state, **keywords):
+        in_turn(by_backward)(training_state=training_state, **keywords)
+        if not training_state.is_training:
+            training_state.report("one", 1)
+
+    settings = {"custom_training_step": step, "dev": {"class": "HDFDataset", "files": [corpus / "dev.hdf"]}}
+    with pytest.raises(ZeroDivisionError):
+        run_here(
+            folder := setup(TWO_PARTS), epoch_start=lambda dataset_name, **_: 1 / (dataset_name != "dev"), **settings
+        )
+    assert scores_of(run_here(folder, **settings))[1]["dev_loss_one"] == 1
+
+
+def test_the_state_may_hold_a_tensor_with_its_graph(setup, corpus):
+    def step(*, model, extern_data, training_state, **_):
+        training_state.state["last"] = loss_of(model, inputs_of(extern_data))
+        training_state.report("last", training_state.state["last"])
+
+    dev = {"class": "HDFDataset", "files": [corpus / "dev.hdf"]}
+    assert scores_of(run_here(setup(TWO_PARTS), custom_training_step=step, dev=dev))[1]["dev_loss_last"] > 0
+
+
+@pytest.mark.parametrize("settings", [{}, SCALER, SCALER | {"accum_grad_multiple_step": 2}])
+def test_a_block_may_be_frozen_or_empty_or_given_up(setup, settings):
+    first = []
+
+    def step(*, model, extern_data, training_state, **_):
+        first.append(copy.deepcopy(model.requires_grad_(False).state_dict()))
+        model.b.requires_grad_()
+        with training_state.optimize("a") as opt:
+            opt.backward(loss_of(model, inputs_of(extern_data)))
+        with contextlib.suppress(ZeroDivisionError), training_state.optimize("b") as opt:
+            if training_state.step != 3:
+                opt.backward(loss_of(model, inputs_of(extern_data)))
+            opt.gradients()
+            1 / (training_state.step - 1)
+
+    trained = parameters_of(run_here(setup(TWO_PARTS), custom_training_step=step, **settings), 1)
+    assert [name for name, value in first[0].items() if value.tolist() != trained[name]] == ["b.weight", "b.bias"]
+
+
 def nested(*, training_state, **_):
     with training_state.optimize("a"), training_state.optimize("a"):
         pass
@@ -161,6 +204,13 @@ def nested(*, training_state, **_):
         (lambda training_state, **_: training_state.optimize("c"), {}, r"got 'c', but the optimizers are \['a', 'b'\]"),
         (lambda training_state, **_: training_state.optimize("a").backward(), {}, "belongs inside `with"),
         (lambda training_state, **_: training_state.state.update(x=[{1}]), {}, r"state\['x'\]\[0\] is of type set"),
+        (
+            lambda training_state, extern_data, **_: training_state.state.update(
+                {extern_data["seq_tag"].raw_tensor[0]: 1}
+            ),
+            {},
+            "has a key of type str_",
+        ),
         (nested, {}, "inside one that has some of the same parameters"),
         (in_turn(by_plain_torch), SCALER, "must call its own backward"),
         (

@@ -16,6 +16,8 @@ from tiny_setup import SUPPORT, parameters_of, run_here, scores_of
 
 from returnn_runtime.errors import DataError, Interrupted
 from returnn_runtime.formats.learning_rates import read_learning_rates
+from returnn_runtime.training.interruption import StopRequest
+from returnn_runtime.training.snapshots import Snapshots
 
 # Each step is noted in a file. `at_step` and `on_dev` are for a test to set.
 RANDOM = """
@@ -69,6 +71,53 @@ def custom_training_step(*, training_state, **kwargs):
         train_step(**kwargs)
         out.backward(retain_graph=True)
         rest.backward()
+""",
+    "a stage that is made anew at each call": """
+def get_epoch_config(*, epoch, **_):
+    return {"train": {**train, "get_sub_epoch_dataset": lambda files: shard(files, ordering="random")}}
+""",
+    "a stage's key that get_model reads": """
+def get_epoch_config(*, epoch, **_):
+    return {"dropout": 0.0} if epoch == 1 else {}
+""",
+    "a teacher that a hook copies": """
+import copy
+def epoch_start(*, model, dataset_name, **_):
+    global teacher
+    teacher = copy.deepcopy(model.out) if dataset_name == "train" else teacher
+teacher, random_step = torch.nn.Linear(16, 8), train_step
+def train_step(*, model, **kwargs):
+    random_step(model=model, **kwargs)
+    if rf.get_run_ctx().train_flag:
+        rf.get_run_ctx().mark_as_loss((model.out.bias - teacher.bias.detach()).square().sum(), "drift")
+""",
+    "weights that hooks swap for the evaluation": """
+save_interval = 3
+def epoch_start(*, model, dataset_name, **_):
+    model.out.weight.data *= 1 if dataset_name == "train" else -1
+epoch_end = epoch_start
+""",
+    "batch norm, tied and lazy parameters, and a buffer from the first step": """
+class Model(Model):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Sequential(torch.nn.LazyConv1d(16, 3, padding=1), torch.nn.BatchNorm1d(16))
+        self.out = torch.nn.Sequential(torch.nn.Linear(16, 12), torch.nn.Linear(12, 8))
+        self.out[0].weight, self.out.bias = self.embed.weight, self.out[1].bias
+    def forward(self, letters):
+        self.register_buffer("constant", torch.ones(1))
+        return super().forward(letters)
+""",
+    "optimizer state of another dtype": "optimizer, default_float_dtype = {'class': 'nadam'}, 'float64'",
+    "NumPy's numbers": """
+optimizer |= {"weight_decay": np.float64(0.1), "betas": (np.float32(0.5), 0.9), "learning_rate_multiplier": np.exp(0)}
+""",
+    "a step that changes the optimizer's options": """
+def custom_training_step(*, training_state, **kwargs):
+    training_state.optimizers["optimizer"].param_groups[0]["weight_decay"] *= 1.1
+    with training_state.optimize() as opt:
+        train_step(**kwargs)
+        opt.backward()
 """,
 }
 
@@ -212,6 +261,37 @@ def test_edits_are_logged_with_both_values_and_take_effect(paused, caplog):
     )
     run_here(paused, num_epochs=3)
     assert 'config["dynamic_learning_rate"]: dynamic_learning_rate with source' in caplog.text
+
+
+def test_an_option_that_is_taken_out_goes_back_to_its_default(paused):
+    run_here(paused, num_epochs=2, optimizer={"class": "adamw", "weight_decay": 0.1})
+    assert torch.load(paused / "models/epoch.002.opt.pt")["optimizer"]["param_groups"][0]["eps"] == 1e-8
+
+
+def test_a_snapshot_of_another_model_names_the_way_out(setup):
+    with pytest.raises(Interrupted):
+        run_here(folder := setup(RANDOM), at_step=stopping(1))
+    with pytest.raises(DataError, match=r"lacks these parameters(.|\n)*delete models/epoch\.resume\.pt"):
+        run_here(folder, get_model=lambda **_: torch.nn.Linear(1, 1), epoch_start=None)
+
+
+def test_a_timed_save_keeps_what_a_step_learns_by_itself(tmp_path):
+    snapshots = Snapshots(str(tmp_path / "epoch"))
+    snapshots.save_in_background({"own": [torch.nn.Parameter(torch.ones(1)), torch.ones(1).requires_grad_()]}, list)
+    snapshots.wait()
+    parameter, tensor = snapshots.load()["own"]
+    assert isinstance(parameter, torch.nn.Parameter)
+    assert tensor.requires_grad
+
+
+def test_only_a_later_ctrl_c_stops_without_saving():
+    with StopRequest() as stop:
+        for _ in "directly", "through the supervisor":
+            signal.raise_signal(signal.SIGINT)
+        assert stop.signal == signal.SIGINT
+        time.sleep(0.4)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
 
 
 def test_with_other_batches_the_epoch_begins_again(paused, caplog):

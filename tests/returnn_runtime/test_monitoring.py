@@ -1,6 +1,7 @@
 """What a run shows of itself, and compiling it."""
 
 import contextlib
+import io
 import logging
 import os
 import pty
@@ -17,6 +18,7 @@ from tiny_setup import parameters_of, run_here, scores_of
 
 from returnn_runtime.log import logging_to
 from returnn_runtime.monitoring.memory import watching_memory
+from returnn_runtime.monitoring.progress import Progress
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.readout import Readout, StepReport
 from returnn_runtime.training.scores import Measure
@@ -40,6 +42,17 @@ def test_a_terminal_gets_a_bar_and_a_log_file_plain_lines(setup, tmp_path, eager
     log = (tmp_path / "log").read_text()
     assert re.search(r"^Epoch 1 train: \d+%, 0:00:\d\d left, ctc \d", log, re.MULTILINE)
     assert "\x1b" not in log
+
+
+def test_a_closed_terminal_does_not_end_the_run(eager_progress, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    screen, terminal = pty.openpty()
+    stdout = io.TextIOWrapper(io.FileIO(terminal, "w"), write_through=True)
+    with stdout, contextlib.redirect_stdout(stdout), logging_to(), Progress("Epoch 1") as progress:
+        progress.show(0.1)
+        assert b"Epoch 1 [##-" in os.read(screen, 1 << 16)
+        os.close(screen)
+        progress.show(0.2)
 
 
 def test_a_pipe_gets_no_bar_and_each_step_if_asked(setup, capsys):

@@ -1,6 +1,7 @@
 """`get_epoch_config`."""
 
 import pytest
+import torch
 from tiny_setup import parameters_of, run_here, scores_of
 
 from returnn_runtime.config import get_global_config
@@ -14,6 +15,24 @@ def test_stages_equal_runs_with_edited_configs(setup, corpus):
     by_hand = run_here(run_here(setup(name="by hand"), num_epochs=2, **early))
     assert (parameters_of(staged), scores_of(staged)) == (parameters_of(by_hand), scores_of(by_hand))
     assert parameters_of(staged) != parameters_of(run_here(setup(name="plain")))
+
+
+def test_an_optimizer_keeps_the_state_that_belongs_to_no_parameter(setup):
+    changes = """
+        class Counting(torch.optim.SGD):
+            def step(self):
+                self.state["count"] = self.state.get("count", 0) + 1
+                self.param_groups[0]["count"] = self.param_groups[0].get("count", 0) + 1
+        def get_epoch_config(*, epoch, **_):
+            return {"optimizer": {"class": Counting, "momentum": epoch / 10}}
+    """
+    saved = torch.load(run_here(setup(changes), num_epochs=2) / "models/epoch.002.opt.pt")
+    [group] = saved["optimizer"]["param_groups"]
+    assert (saved["optimizer"]["state"]["count"], group["count"], group["momentum"]) == (
+        saved["step"],
+        saved["step"],
+        0.2,
+    )
 
 
 def test_a_stage_s_rate_is_where_the_control_goes_on_from(setup):

@@ -66,6 +66,7 @@ def start(tmp_path):
         (["configure(); link.saved(1); fail(DataError('no such file'))", DONE], 0, "Restarting"),
         (["configure(); link.saved(1); fail(DataError('no such file'))"] * 2, 1, "DataError: no such file"),
         (["configure(); linger(); fail(KeyError(1))"] * 2, 1, "KeyError: 1"),
+        (["configure(hang_seconds=0.5); link.beat(); linger(); link.completed()", DONE], 0, "Restarting"),
         (["configure(restart=False); die()"], 137, "The trainer was killed"),
         (["fail(ImportError('in the config'))"], 1, "ImportError: in the config"),
     ],
@@ -134,6 +135,15 @@ def test_a_trainer_that_is_saving_outlasts_the_grace_period(start, tmp_path):
     supervisor.terminate()
     assert supervisor.wait(60) == 143
     assert (tmp_path / "saved").exists()
+
+
+def test_a_save_that_fails_after_a_signal_is_logged(start, tmp_path):
+    failing = "signal.signal(15, lambda *_: fail(OSError('disk full')))"
+    supervisor = start(f"{failing}; configure(); print(flush=True); time.sleep(60)")
+    supervisor.stdout.readline()
+    supervisor.terminate()
+    assert supervisor.wait(60) == 143
+    assert (tmp_path / "log").read_text().endswith("OSError: disk full\nInterrupted by SIGTERM.\n")
 
 
 def test_a_trainer_that_alone_was_told_to_stop_is_not_restarted(start, tmp_path):

@@ -78,6 +78,20 @@ def test_a_damaged_last_epoch_is_trained_again(finished, unbroken, caplog, name,
         assert (finished / "models/epoch.004.pt.incomplete").exists()
 
 
+@pytest.mark.parametrize(
+    "settings", [{"save_interval": 2}, {"cleanup_old_models": {"keep_last_n": 1, "keep_best_n": 0}}]
+)
+def test_until_the_end_there_is_a_checkpoint_to_fall_back_on(setup, caplog, settings):
+    settings = settings | {"num_epochs": 5}
+    with pytest.raises(Crash):
+        run_here(folder := setup(NOISY), epoch_start=crash_at(5, "train"), **settings)
+    zero_some_bytes(folder / "models/epoch.004.pt")
+    with caplog.at_level("INFO"):
+        run_here(folder, **settings)
+    assert f"Continuing after epoch {4 - settings.get('save_interval', 1)}" in caplog.text
+    assert parameters_of(folder, 5) == parameters_of(run_here(setup(NOISY, "unbroken"), **settings), 5)
+
+
 def test_a_finished_training_is_left_alone(finished):
     def times():
         return {path: path.stat().st_mtime_ns for path in [*finished.glob("models/*"), finished / "learning_rates"]}
@@ -141,6 +155,23 @@ def test_optimizer_state_follows_its_parameters_when_their_order_changes(setup):
     grouped = "optimizer['param_groups_custom'] = lambda model, **_: [{'params': [*model.parameters()][::%d]}]"
     run_here(setup(grouped % 1), num_epochs=2)
     assert_same_result(run_here(setup(grouped % -1)), run_here(setup(grouped % 1, "other")))
+
+
+def test_frozen_parameters_may_come_and_go_between_runs(finished, unbroken, tmp_path):
+    more = """
+class Model(Model):
+    def __init__(self):
+        super().__init__()
+        self.added = torch.nn.Linear(2, 2).requires_grad_(False)
+"""
+    grown = shutil.copytree(finished, tmp_path / "grown")
+    checkpoint = torch.load(file := grown / "models/epoch.004.pt")
+    checkpoint["model"] |= torch.nn.ModuleDict({"added": torch.nn.Linear(2, 2)}).state_dict()
+    torch.save(checkpoint, file)
+    (grown / "returnn.config").write_text((unbroken / "returnn.config").read_text() + more)
+    run_here(grown, num_epochs=5)
+    shutil.copy(unbroken / "returnn.config", grown)
+    assert parameters_of(run_here(grown, num_epochs=6), 6) == parameters_of(run_here(finished, num_epochs=6), 6)
 
 
 def test_load_continues_another_training_and_import_takes_only_weights(setup, unbroken):
