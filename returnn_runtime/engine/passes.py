@@ -14,7 +14,7 @@ from returnn_runtime.training.finite import FiniteCheck
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.readout import Readout, StepReport
 from returnn_runtime.training.scores import Scores, format_scores
-from returnn_runtime.training.step import TrainingState, run_step
+from returnn_runtime.training.step import Step
 from returnn_runtime.training.user_state import copied
 
 
@@ -27,8 +27,7 @@ class Pass(ExitStack):
         self._is_training, options = name == "train", learner.options
         self._function = options.function(is_training=self._is_training)
         self._user_state = learner.user_state if self._is_training else copied(learner.user_state)
-        is_checked = self._is_training and options.optimizers.updater.stop_on_nonfinite_train_score
-        self._check = FiniteCheck() if is_checked else None
+        self._check = FiniteCheck(stops=options.optimizers.updater.stop_on_nonfinite_train_score)
         self._scores = Scores(with_exp=options.calculate_exp_loss)
         self._readout = Readout(learner.device, self._receive)
         self._progress = self.enter_context(Progress(f"Epoch {epoch} {name}", self._describe))
@@ -46,8 +45,8 @@ class Pass(ExitStack):
         rate = learner.optimizers.rate if is_training else None
         report = StepReport(Position(self._epoch, learner.step, batch.progress), batch.tags, batch.lengths, rate)
         context = RunCtx(stage="train_step", train_flag=is_training, step=learner.step, epoch=self._epoch)
-        state = TrainingState(report, context, learner.optimizers.updaters, learner.precision, self._user_state)
-        has_updated = run_step(self._function, learner.model, learner.extern_data.fill(batch), state)
+        step = Step(report, context, learner.optimizers.updaters, learner.precision, self._user_state)
+        step.run(self._function, learner.model, learner.extern_data.fill(batch))
         self._readout.push(report)
         if is_training and len(self._user_state) != self._checked_size:  # now, and not when the first save is due
             learner.packed_user_state()
@@ -55,7 +54,7 @@ class Pass(ExitStack):
         if is_training:
             learner.step, self._share = learner.step + 1, batch.progress
             learner.optimizers.move_to(Position(self._epoch, learner.step, self._share))
-        return has_updated
+        return step.has_updated
 
     def scores(self) -> dict[str, float]:
         self._readout.drain()
@@ -72,7 +71,7 @@ class Pass(ExitStack):
 
     def _receive(self, report: StepReport) -> None:
         self._monitor.step(self._name, report)
-        if self._check:
+        if self._is_training:
             self._check(report)
         self._scores.add(report.measures)
         self._progress.show(report.position.progress)

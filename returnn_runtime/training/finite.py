@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from returnn_runtime.errors import TrainingError
+from returnn_runtime.log import logger
 from returnn_runtime.training.readout import StepReport
 from returnn_runtime.training.scores import format_scores
 
@@ -17,21 +18,31 @@ _MOST_BATCHES_NAMED = 64
 class FiniteCheck:
     """Names the sequences to blame: those of the step for a score, and those of the whole update for a gradient."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, stops: bool) -> None:
+        """Unless it `stops` the training, it warns of the first fault."""
+        self._stops, self._has_warned = stops, False
         self._since_update: deque[Any] = deque(maxlen=_MOST_BATCHES_NAMED)
 
     def __call__(self, report: StepReport) -> None:
         self._since_update.append(report.tags)
+        if not self._has_warned and (fault := self._fault(report)):
+            if self._stops:
+                raise TrainingError(f"{fault}\nThis state is not saved.")
+            logger.warning("%s", fault)
+            self._has_warned = True
+        if report.gradient_norms:
+            self._since_update.clear()
+
+    def _fault(self, report: StepReport) -> str | None:
         for measure in report.measures.values():
             if not math.isfinite(measure.value):
                 has_finite_losses = all(math.isfinite(m.value) for m in report.measures.values() if m.is_loss)
-                blamed = self._since_update if has_finite_losses else [report.tags]
-                raise _broken(report, format_scores(report.values()), blamed)
+                blamed = self._since_update if has_finite_losses and self._stops else [report.tags]
+                return _blame(report, format_scores(report.values()), blamed)
         for name, norm in report.gradient_norms.items():
             if not math.isfinite(norm):
-                raise _broken(report, f"the gradient of {name}", self._since_update)
-        if report.gradient_norms:
-            self._since_update.clear()
+                return _blame(report, f"the gradient of {name}", self._since_update)
+        return None
 
 
 def ensure_finite(model: torch.nn.Module, optimizers: Iterable[torch.optim.Optimizer]) -> None:
@@ -53,8 +64,8 @@ def _all_finite(values: Iterable[Any]) -> bool:
     return all(value.isfinite().all() for value in values if isinstance(value, torch.Tensor) and not value.is_sparse)
 
 
-def _broken(report: StepReport, what: str, batches: Iterable[Any]) -> TrainingError:
-    return TrainingError(
-        f"Epoch {report.position.epoch}, step {report.position.step} gave inf or nan: {what}. This state is not saved. "
+def _blame(report: StepReport, what: str, batches: Iterable[Any]) -> str:
+    return (
+        f"Epoch {report.position.epoch}, step {report.position.step} gave inf or nan: {what}. "
         f"The sequences: {', '.join(tag for tags in batches for tag in tags)}"
     )

@@ -22,6 +22,14 @@ class StepReport:
     gradient_norms: dict[str, Any] = field(default_factory=dict)
     """For each optimizer that was updated, and whose gradient is to be finite."""
 
+    def add(self, name: str, measure: Measure) -> None:
+        if before := self.measures.get(name):
+            measure = measure._replace(total=before.total + measure.total, count=before.count + measure.count)
+        self.measures[name] = measure
+
+    def add_gradient_norm(self, name: str, norm: torch.Tensor) -> None:
+        self.gradient_norms[name] = self.gradient_norms[name] + norm if name in self.gradient_norms else norm
+
     def values(self) -> dict[str, float]:
         return {name: measure.value for name, measure in self.measures.items()}
 

@@ -19,6 +19,7 @@ def describe_optimizer(optimizer: torch.optim.Optimizer, model: torch.nn.Module,
         "optimizer_opts": _plain(options),
         "param_names": [name for group in _group_names(optimizer, model) for name in group],
         "param_dtypes": [str(param.dtype) for param in _parameters(optimizer)],
+        "state_on_cpu": _kept_on_cpu(optimizer),
     }
 
 
@@ -51,7 +52,7 @@ def restore_optimizer(
     for group, options in zip(optimizer.param_groups, kept, strict=True):
         group.update(options)
     if "param_dtypes" in content:
-        _undo_casts(optimizer, state, content["param_dtypes"])
+        _undo_casts(optimizer, state, content["param_dtypes"], content["state_on_cpu"])
 
 
 def _matched(
@@ -76,15 +77,27 @@ def _matched(
     return {**state, "param_groups": groups, "state": own_state}
 
 
-def _undo_casts(optimizer: torch.optim.Optimizer, state: Mapping[str, Any], dtypes: Sequence[str]) -> None:
-    """Torch loads all state in its parameter's dtype, which spoils counters and float32 copies of 16-bit weights."""
+def _undo_casts(
+    optimizer: torch.optim.Optimizer, state: Mapping[str, Any], dtypes: Sequence[str], on_cpu: Sequence[str]
+) -> None:
+    """Torch gives all state its parameter's dtype and device.
+
+    That spoils counters and float32 copies of 16-bit weights, and makes NAdam wait for the GPU in each step.
+    """
     indices = chain(*(group["params"] for group in state["param_groups"]))
     for index, param in zip(indices, _parameters(optimizer), strict=True):
         if index in state["state"] and dtypes[index] == str(param.dtype):
             loaded = optimizer.state[param]
             for key, value in state["state"][index].items():
                 if torch.is_tensor(value) and torch.is_tensor(cast := loaded.get(key)) and cast.dtype == param.dtype:
-                    loaded[key] = cast if value.dtype == cast.dtype else value.to(cast.device)
+                    is_right = value.dtype == cast.dtype and key not in on_cpu
+                    loaded[key] = cast if is_right else value.to("cpu" if key in on_cpu else cast.device)
+
+
+def _kept_on_cpu(optimizer: torch.optim.Optimizer) -> list[str]:
+    """The keys of state that is on the CPU, though its parameter is not."""
+    states = (optimizer.state.get(param, {}) for param in _parameters(optimizer) if not param.is_cpu)
+    return sorted({key for state in states for key, value in state.items() if torch.is_tensor(value) and value.is_cpu})
 
 
 def _parameters(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:

@@ -1,6 +1,7 @@
 """What a `custom_training_step` is given. The ordinary `train_step` runs through the same."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from returnn_runtime.config import call_user
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.frontend.masking import sum_values
-from returnn_runtime.tensor import Tensor
+from returnn_runtime.tensor import Tensor, TensorDict
 from returnn_runtime.training.optimizers import SOLE
 from returnn_runtime.training.precision import Precision
 from returnn_runtime.training.readout import StepReport
@@ -20,87 +21,110 @@ from returnn_runtime.training.updater import Updater
 __all__ = ["Optimization", "TrainingState"]
 
 
+@dataclass(slots=True)
+class Step:
+    """The engine's side of one step. The user's function sees it through a `TrainingState`."""
+
+    report: StepReport
+    context: RunCtx
+    updaters: Mapping[str, Updater]
+    precision: Precision
+    user_state: dict[str, Any]
+    open_blocks: list[Updater] = field(default_factory=list)
+    has_updated: bool = False
+
+    def run(self, function: Callable[..., object], model: torch.nn.Module, inputs: TensorDict) -> None:
+        """Fills `report`."""
+        with self.context.active(), self.precision.computing():
+            call_user(
+                function, model=model, extern_data=self.precision.cast(inputs), training_state=TrainingState(self)
+            )
+        marked = {
+            name: Measure(loss.total, loss.count, not loss.as_error, loss.is_trained and loss.use_normalized_loss)
+            for name, loss in self.context.losses.items()
+        }
+        if clash := self.report.measures.keys() & marked.keys():
+            raise ConfigError(f"The score {min(clash)!r} was both marked as a loss and reported.")
+        self.report.measures = marked | self.report.measures
+
+    def update(self, name: str, gradients: list[torch.Tensor]) -> None:
+        with self.precision.updating():
+            norms = self.updaters[name].update(gradients, self.report)
+        self.has_updated = True
+        if norms.logged:
+            key, norm = norms.logged
+            self.report.add(key if name == SOLE else f"{name}:{key}", Measure(norm))
+        if norms.checked is not None:
+            self.report.add_gradient_norm("the update" if name == SOLE else repr(name), norms.checked)
+
+
 class TrainingState:
     """One step of a training, or of an evaluation. `state` is a dict that is saved with the optimizers."""
 
-    def __init__(
-        self,
-        report: StepReport,
-        context: RunCtx,
-        updaters: Mapping[str, Updater],
-        precision: Precision,
-        state: dict[str, Any],
-    ) -> None:
-        self._report, self._context, self._updaters, self._precision = report, context, updaters, precision
-        self._state = state
-        self._open: list[Updater] = []
-        self._has_updated = False
+    def __init__(self, step: Step) -> None:
+        self._step = step
 
     @property
     def step(self) -> int:
         """The number of batches before this one, over all epochs."""
-        return self._context.step
+        return self._step.context.step
 
     @property
     def epoch(self) -> int:
-        return self._context.epoch
+        return self._step.context.epoch
 
     @property
     def is_training(self) -> bool:
         """False on a dev set, where `optimize` does nothing and changes to `state` are dropped."""
-        return self._context.train_flag
+        return self._step.context.train_flag
 
     @property
     def state(self) -> dict[str, Any]:
-        return self._state
+        return self._step.user_state
 
     @property
     def optimizers(self) -> Mapping[str, torch.optim.Optimizer]:
-        return MappingProxyType({name: updater.optimizer for name, updater in self._updaters.items()})
+        return MappingProxyType({name: updater.optimizer for name, updater in self._step.updaters.items()})
 
     def optimize(self, name: str | None = None) -> "Optimization":
         """A block that collects gradients for the optimizer `name`, and updates it at its end if that is due."""
-        if name is None and len(self._updaters) == 1:
-            [name] = self._updaters
-        if name is None or name not in self._updaters:
-            raise ConfigError(f"training_state.optimize got {name!r}, but the optimizers are {list(self._updaters)}.")
-        return Optimization(self, name)
+        updaters = self._step.updaters
+        if name is None and len(updaters) == 1:
+            [name] = updaters
+        if name is None or name not in updaters:
+            raise ConfigError(f"training_state.optimize got {name!r}, but the optimizers are {list(updaters)}.")
+        return Optimization(self._step, name)
 
     def report(self, name: str, total: Any, count: Any = 1) -> None:
         """Add to the score `name`, which is the epoch's sum of `total` over its sum of `count`."""
-        self._add(name, Measure(_summed(total), _summed(count)))
-
-    def _add(self, name: str, measure: Measure) -> None:
-        if before := self._report.measures.get(name):
-            measure = measure._replace(total=before.total + measure.total, count=before.count + measure.count)
-        self._report.measures[name] = measure
+        self._step.report.add(name, Measure(_summed(total), _summed(count)))
 
 
 class Optimization:
     """A `with` block for one optimizer. Only its own parameters get gradients, and no other block's reach them."""
 
-    def __init__(self, owner: TrainingState, name: str) -> None:
-        self._owner, self._name, self._updater = owner, name, owner._updaters[name]
+    def __init__(self, step: Step, name: str) -> None:
+        self._step, self._name, self._updater = step, name, step.updaters[name]
         self._is_due = self._has_scaled = self._is_unscaled = False
         self._marked_before = 0
 
     def backward(self, loss: torch.Tensor | Tensor | None = None, *, retain_graph: bool = False) -> None:
         """Add the gradient of the sum of `loss`; by default, of what `mark_as_loss` was given within this block."""
-        owner, updater = self._owner, self._updater
-        if updater not in owner._open or self._is_unscaled:
+        step, updater = self._step, self._updater
+        if updater not in step.open_blocks or self._is_unscaled:
             raise ConfigError("backward belongs inside `with training_state.optimize(...)`, and before gradients().")
-        if not owner.is_training:
+        if not step.context.train_flag:
             return
         if loss is None:
-            objective = owner._context.objective(self._marked_before)
-            self._marked_before = len(owner._context.losses)
+            objective = step.context.objective(self._marked_before)
+            self._marked_before = len(step.context.losses)
         else:
             objective = sum_values(loss) if isinstance(loss, Tensor) else loss.sum() if loss.ndim else loss
         # Naming them spares the work for other optimizers' parameters, but rules out reentrant checkpointing.
-        wanted = [p for p in updater.parameters.values() if p.requires_grad] if len(owner._updaters) > 1 else None
+        wanted = [p for p in updater.parameters.values() if p.requires_grad] if len(step.updaters) > 1 else None
         if wanted == []:  # all are frozen for now
             return
-        with owner._precision.updating():
+        with step.precision.updating():
             scaled = updater.scaler.scale(objective) if updater.scaler else objective
             torch.autograd.backward(scaled, retain_graph=retain_graph, inputs=wanted)
         self._has_scaled = True
@@ -116,56 +140,28 @@ class Optimization:
         return gradients
 
     def __enter__(self) -> Self:
-        owner, updater = self._owner, self._updater
-        if any(not other.parameters.keys().isdisjoint(updater.parameters) for other in owner._open):
+        step, updater = self._step, self._updater
+        if any(not other.parameters.keys().isdisjoint(updater.parameters) for other in step.open_blocks):
             raise ConfigError(f"The block of {self._name!r} is inside one that has some of the same parameters.")
-        owner._open.append(updater)
-        self._marked_before = len(owner._context.losses)
-        self._is_due = owner.is_training and updater.resume(owner._report.position)
+        step.open_blocks.append(updater)
+        self._marked_before = len(step.context.losses)
+        self._is_due = step.context.train_flag and updater.resume(step.report.position)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        owner, updater = self._owner, self._updater
-        owner._open.remove(updater)
+        step, updater = self._step, self._updater
+        step.open_blocks.remove(updater)
         if error:  # which the step may catch, to pass over this batch
             updater.forget_gradients()
             if updater.scaler and self._is_unscaled and updater.gradients():
                 updater.scaler.update()  # or it would refuse to unscale again
-        elif owner.is_training:
+        elif step.context.train_flag:
             if updater.scaler and not self._has_scaled and updater.has_new_gradients():
                 raise ConfigError(f"With a grad_scaler, the block of {self._name!r} must call its own backward.")
             if gradients := self.gradients():
-                self._update(list(gradients.values()))
+                step.update(self._name, list(gradients.values()))
             else:
                 updater.pause()
-
-    def _update(self, gradients: list[torch.Tensor]) -> None:
-        owner = self._owner
-        with owner._precision.updating():
-            norms = self._updater.update(gradients, owner._report.position)
-        owner._has_updated = True
-        if norms.logged:
-            key, norm = norms.logged
-            owner._add(key if self._name == SOLE else f"{self._name}:{key}", Measure(norm))
-        if norms.checked is not None:
-            label = "the update" if self._name == SOLE else repr(self._name)
-            before = owner._report.gradient_norms.get(label)
-            owner._report.gradient_norms[label] = norms.checked if before is None else before + norms.checked
-
-
-def run_step(step: Callable[..., object], model: torch.nn.Module, inputs: Any, state: TrainingState) -> bool:
-    """Fills the report of `state`. True if an optimizer was updated."""
-    with state._context.active(), state._precision.computing():
-        call_user(step, model=model, extern_data=state._precision.cast(inputs), training_state=state)
-    measures = state._report.measures
-    marked = {
-        name: Measure(loss.total, loss.count, not loss.as_error, loss.is_trained and loss.use_normalized_loss)
-        for name, loss in state._context.losses.items()
-    }
-    if clash := measures.keys() & marked.keys():
-        raise ConfigError(f"The score {min(clash)!r} was both marked as a loss and reported.")
-    state._report.measures = marked | measures
-    return state._has_updated
 
 
 def ordinary(train_step: Callable[..., object]) -> Callable[..., None]:

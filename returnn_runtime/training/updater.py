@@ -14,6 +14,7 @@ from returnn_runtime.config.nested import are_same
 from returnn_runtime.errors import TrainingError
 from returnn_runtime.log import logger
 from returnn_runtime.training.position import Position
+from returnn_runtime.training.readout import StepReport
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +104,7 @@ class Updater:
         for parameter in self.parameters.values():
             parameter.grad = None
 
-    def update(self, gradients: Sequence[torch.Tensor], position: Position) -> Norms:
+    def update(self, gradients: Sequence[torch.Tensor], report: StepReport) -> Norms:
         """Step the optimizer. A scaler must have unscaled the `gradients`."""
         options, logged, norm = self.options, None, None
         if options.log_grad_norm:
@@ -120,7 +121,7 @@ class Updater:
             norm = _norm(gradients, 2.0)
         if options.gradient_clip_global_norm and norm is not None:
             clip_grads_with_norm_(self.parameters.values(), options.gradient_clip_global_norm, norm)
-        if not may_skip or self._is_valid(norm, position):
+        if not may_skip or self._is_valid(norm, report):
             self.scaler.step(self.optimizer) if self.scaler else self.optimizer.step()
         if self.scaler:
             self.scaler.update()
@@ -141,16 +142,18 @@ class Updater:
         self._kept = {name: grad.to(self.parameters[name].device) for name, grad in state["gradients"].items()}
         self._accumulated, self._invalid_in_a_row = state["accumulated"], state["invalid_in_a_row"]
 
-    def _is_valid(self, norm: Any, position: Position) -> bool:
+    def _is_valid(self, norm: Any, report: StepReport) -> bool:
         self._invalid_in_a_row = 0 if norm.isfinite() else self._invalid_in_a_row + 1
+        if not self._invalid_in_a_row:
+            return True
+        step, blame = report.position.step, f"The sequences of that step: {', '.join(report.tags)}"
         if self._invalid_in_a_row > (allowed := self.options.num_allowed_consec_invalid_gradient_steps or 0):
             raise TrainingError(
-                f"Step {position.step} is update number {self._invalid_in_a_row} in a row with inf or nan in its "
-                f'gradient, but config["num_allowed_consec_invalid_gradient_steps"] is {allowed}.'
+                f"Step {step} is update number {self._invalid_in_a_row} in a row with inf or nan in its "
+                f'gradient, but config["num_allowed_consec_invalid_gradient_steps"] is {allowed}. {blame}'
             )
-        if self._invalid_in_a_row:
-            logger.warning("The gradient of step %d has inf or nan, so its update is skipped.", position.step)
-        return not self._invalid_in_a_row
+        logger.warning("The gradient of step %d has inf or nan, so its update is skipped. %s", step, blame)
+        return False
 
 
 def _norm(gradients: Sequence[torch.Tensor], order: float) -> torch.Tensor:

@@ -37,10 +37,11 @@ def copied(state: dict[str, Any]) -> dict[str, Any]:
 def _require_plain(value: Any, path: tuple[Any, ...]) -> None:
     strangers = [leaf for _, leaf in _leaves([*path, value]) if type(leaf) not in _PLAIN and not torch.is_tensor(leaf)]
     if strangers:
+        where = "training_state.state" + "".join(f"[{key!r}]" for key in path)
         role = "is" if strangers[0] is value else "has a key"
         raise ConfigError(
-            f"training_state.state{''.join(f'[{key!r}]' for key in path)} {role} of type {type(strangers[0]).__name__}, "
-            "which would not load again. Keep tensors, numbers and strings there, in lists, tuples and dicts."
+            f"{where} {role} of type {type(strangers[0]).__name__}, which would not load again. "
+            "Keep tensors, numbers and strings there, in lists, tuples and dicts."
         )
 
 

@@ -1,6 +1,7 @@
 """Training: resuming, refusing, and never saving a broken state."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -11,6 +12,7 @@ from tiny_setup import parameters_of, run_here, scores_of, write_config
 
 from returnn_runtime.config import get_global_config
 from returnn_runtime.errors import ConfigError, DataError, TrainingError, UserError
+from returnn_runtime.training.state import describe_optimizer, restore_optimizer
 
 NOISY = """
 import random
@@ -201,7 +203,11 @@ def train_step(*, model, **kwargs):
         ("model.out.bias.sum() * torch.nan", {"stop_on_nonfinite_train_score": False}, "not saved"),
         ("(model.out.bias * 0).sqrt().sum()", {"log_grad_norm": True}, r"grad_norm.*w\d-\d+"),
         ("(model.out.bias * 0).sqrt().sum()", {}, r"Epoch 2, step 8 .*the gradient.*w\d-\d+"),
-        ("(model.out.bias * 0).sqrt().sum()", {"num_allowed_consec_invalid_gradient_steps": 2}, "Step 10 .*3 in a row"),
+        (
+            "(model.out.bias * 0).sqrt().sum()",
+            {"num_allowed_consec_invalid_gradient_steps": 2},
+            r"Step 10 .*3 in a row.*w\d-\d+",
+        ),
     ],
 )
 def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
@@ -209,6 +215,22 @@ def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
     with pytest.raises(TrainingError, match=message):
         run_here(folder, **settings)
     assert sorted(os.listdir(folder / "models")) == ["epoch.001.opt.pt", "epoch.001.pt"]
+
+
+def test_a_run_that_is_not_to_stop_names_the_first_batch_with_a_non_finite_score(setup, caplog):
+    run_here(setup(POISON % "torch.tensor(torch.inf)"), stop_on_nonfinite_train_score=False)
+    [warning] = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert re.match(r"Epoch 2, step 8 .*poison inf.*w\d-\d+", warning)
+
+
+def test_state_that_an_optimizer_keeps_on_the_cpu_stays_there():
+    model = torch.nn.Linear(1, 1, bias=False, device="meta")
+    first, second = (torch.optim.NAdam(model.parameters()) for _ in range(2))
+    model.weight.grad = torch.zeros_like(model.weight)
+    first.step()
+    restore_optimizer(second, model, describe_optimizer(first, model, {}), "file")
+    devices = {key: value.device.type for key, value in second.state[model.weight].items()}
+    assert devices == {"step": "cpu", "mu_product": "cpu", "exp_avg": "meta", "exp_avg_sq": "meta"}
 
 
 def test_a_failed_write_leaves_the_earlier_state_whole(finished):
