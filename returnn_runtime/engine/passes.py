@@ -1,6 +1,5 @@
 """One pass over a dataset: its steps, and what becomes of their numbers."""
 
-import copy
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -15,7 +14,8 @@ from returnn_runtime.training.finite import FiniteCheck
 from returnn_runtime.training.position import Position
 from returnn_runtime.training.readout import Readout, StepReport
 from returnn_runtime.training.scores import Measure, Scores, format_scores
-from returnn_runtime.training.step import TrainingState, run_step
+from returnn_runtime.training.step import Step
+from returnn_runtime.training.user_state import copied
 
 
 class Pass(ExitStack):
@@ -26,9 +26,8 @@ class Pass(ExitStack):
         self._learner, self._monitor, self._epoch, self._name = learner, monitor, epoch, name
         self._is_training, options = name == "train", learner.options
         self._function = options.function(is_training=self._is_training)
-        self._user_state = learner.user_state if self._is_training else copy.deepcopy(learner.user_state)
-        is_checked = self._is_training and options.optimizers.updater.stop_on_nonfinite_train_score
-        self._check = FiniteCheck() if is_checked else None
+        self._user_state = learner.user_state if self._is_training else copied(learner.user_state)
+        self._check = FiniteCheck(stops=options.optimizers.updater.stop_on_nonfinite_train_score)
         self._scores = Scores(with_exp=options.calculate_exp_loss)
         self._readout = Readout(learner.device, self._receive)
         self._progress = self.enter_context(
@@ -48,19 +47,17 @@ class Pass(ExitStack):
         rate = learner.optimizers.rate if is_training else None
         report = StepReport(Position(self._epoch, learner.step, batch.progress), batch.tags, batch.lengths, rate)
         context = RunCtx(stage="train_step", train_flag=is_training, step=learner.step, epoch=self._epoch)
-        state = TrainingState(
-            report, context, learner.optimizers.updaters, learner.precision, self._user_state, learner.team
-        )
-        has_updated = run_step(self._function, learner.model, learner.extern_data.fill(batch), state)
+        step = Step(report, context, learner.optimizers.updaters, learner.precision, self._user_state, learner.team)
+        step.run(self._function, learner.model, learner.extern_data.fill(batch))
         self._readout.push(report)
-        if len(self._user_state) != self._checked_size:  # now, and not when the first save is due
+        if is_training and len(self._user_state) != self._checked_size:  # now, and not when the first save is due
             learner.packed_user_state()
             self._checked_size = len(self._user_state)
         if is_training:
             learner.step, self._share = learner.step + 1, batch.progress
-            self.steps_done, self._updates_done = self.steps_done + 1, self._updates_done + has_updated
-            self.is_at_boundary = has_updated or learner.optimizers.is_idle
-            if has_updated:
+            self.steps_done, self._updates_done = self.steps_done + 1, self._updates_done + step.has_updated
+            self.is_at_boundary = step.has_updated or learner.optimizers.is_idle
+            if step.has_updated:
                 learner.team.after_update(self._updates_done, learner.model, learner.optimizers)
             learner.optimizers.move_to(Position(self._epoch, learner.step, self._share))
 
@@ -87,7 +84,7 @@ class Pass(ExitStack):
 
     def _receive(self, report: StepReport) -> None:
         self._monitor.step(self._name, report)
-        if self._check:
+        if self._is_training:
             self._check(report)
         self._scores.add(report.measures)
         self._progress.show(report.position.progress)

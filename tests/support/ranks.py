@@ -10,7 +10,9 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2",
 
 def in_private_network(command):
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return ["unshare", *user, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *map(str, command)]
+    # With 127.0.0.1 alone, getaddrinfo takes the machine to have no IPv4.
+    script = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
+    return ["unshare", *user, "--net", "sh", "-c", script, "sh", *map(str, command)]
 
 
 def start(folder, *command, **environment):
