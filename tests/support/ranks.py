@@ -17,14 +17,14 @@ def in_private_network(command):
 
 def start(folder, *command, **environment):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **environment}
-    with open(folder / "output", "a") as output:
+    with open(folder / "printed", "a") as output:
         return subprocess.Popen(in_private_network(command), cwd=folder, env=environment, stdout=output, stderr=output)
 
 
 def finish(process, folder, status=0):
     try:
-        assert process.wait(400) == status, (folder / "output").read_text()[-6000:]
+        assert process.wait(400) == status, (folder / "printed").read_text()[-6000:]
     finally:
         process.kill()
         process.wait()
-    return (folder / "output").read_text()
+    return (folder / "printed").read_text()
