@@ -1,6 +1,7 @@
 """Training: resuming, refusing, and never saving a broken state."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -11,6 +12,7 @@ from tiny_setup import parameters_of, run_here, scores_of, write_config
 
 from returnn_runtime.config import get_global_config
 from returnn_runtime.errors import ConfigError, DataError, TrainingError, UserError
+from returnn_runtime.training.state import describe_optimizer, restore_optimizer
 
 NOISY = """
 import random
@@ -78,6 +80,20 @@ def test_a_damaged_last_epoch_is_trained_again(finished, unbroken, caplog, name,
         assert (finished / "models/epoch.004.pt.incomplete").exists()
 
 
+@pytest.mark.parametrize(
+    "settings", [{"save_interval": 2}, {"cleanup_old_models": {"keep_last_n": 1, "keep_best_n": 0}}]
+)
+def test_until_the_end_there_is_a_checkpoint_to_fall_back_on(setup, caplog, settings):
+    settings = settings | {"num_epochs": 5}
+    with pytest.raises(Crash):
+        run_here(folder := setup(NOISY), epoch_start=crash_at(5, "train"), **settings)
+    zero_some_bytes(folder / "models/epoch.004.pt")
+    with caplog.at_level("INFO"):
+        run_here(folder, **settings)
+    assert f"Continuing after epoch {4 - settings.get('save_interval', 1)}" in caplog.text
+    assert parameters_of(folder, 5) == parameters_of(run_here(setup(NOISY, "unbroken"), **settings), 5)
+
+
 def test_a_finished_training_is_left_alone(finished):
     def times():
         return {path: path.stat().st_mtime_ns for path in [*finished.glob("models/*"), finished / "learning_rates"]}
@@ -143,6 +159,23 @@ def test_optimizer_state_follows_its_parameters_when_their_order_changes(setup):
     assert_same_result(run_here(setup(grouped % -1)), run_here(setup(grouped % 1, "other")))
 
 
+def test_frozen_parameters_may_come_and_go_between_runs(finished, unbroken, tmp_path):
+    more = """
+class Model(Model):
+    def __init__(self):
+        super().__init__()
+        self.added = torch.nn.Linear(2, 2).requires_grad_(False)
+"""
+    grown = shutil.copytree(finished, tmp_path / "grown")
+    checkpoint = torch.load(file := grown / "models/epoch.004.pt")
+    checkpoint["model"] |= torch.nn.ModuleDict({"added": torch.nn.Linear(2, 2)}).state_dict()
+    torch.save(checkpoint, file)
+    (grown / "returnn.config").write_text((unbroken / "returnn.config").read_text() + more)
+    run_here(grown, num_epochs=5)
+    shutil.copy(unbroken / "returnn.config", grown)
+    assert parameters_of(run_here(grown, num_epochs=6), 6) == parameters_of(run_here(finished, num_epochs=6), 6)
+
+
 def test_load_continues_another_training_and_import_takes_only_weights(setup, unbroken):
     continued = run_here(
         setup(NOISY), load=str(unbroken / "models/epoch.003"), learning_rate=scores_of(unbroken)[4]["rate"]
@@ -170,7 +203,11 @@ def train_step(*, model, **kwargs):
         ("model.out.bias.sum() * torch.nan", {"stop_on_nonfinite_train_score": False}, "not saved"),
         ("(model.out.bias * 0).sqrt().sum()", {"log_grad_norm": True}, r"grad_norm.*w\d-\d+"),
         ("(model.out.bias * 0).sqrt().sum()", {}, r"Epoch 2, step 8 .*the gradient.*w\d-\d+"),
-        ("(model.out.bias * 0).sqrt().sum()", {"num_allowed_consec_invalid_gradient_steps": 2}, "Step 10 .*3 in a row"),
+        (
+            "(model.out.bias * 0).sqrt().sum()",
+            {"num_allowed_consec_invalid_gradient_steps": 2},
+            r"Step 10 .*3 in a row.*w\d-\d+",
+        ),
     ],
 )
 def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
@@ -178,6 +215,22 @@ def test_a_non_finite_state_is_never_saved(setup, loss, settings, message):
     with pytest.raises(TrainingError, match=message):
         run_here(folder, **settings)
     assert sorted(os.listdir(folder / "models")) == ["epoch.001.opt.pt", "epoch.001.pt"]
+
+
+def test_a_run_that_is_not_to_stop_names_the_first_batch_with_a_non_finite_score(setup, caplog):
+    run_here(setup(POISON % "torch.tensor(torch.inf)"), stop_on_nonfinite_train_score=False)
+    [warning] = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert re.match(r"Epoch 2, step 8 .*poison inf.*w\d-\d+", warning)
+
+
+def test_state_that_an_optimizer_keeps_on_the_cpu_stays_there():
+    model = torch.nn.Linear(1, 1, bias=False, device="meta")
+    first, second = (torch.optim.NAdam(model.parameters()) for _ in range(2))
+    model.weight.grad = torch.zeros_like(model.weight)
+    first.step()
+    restore_optimizer(second, model, describe_optimizer(first, model, {}), "file")
+    devices = {key: value.device.type for key, value in second.state[model.weight].items()}
+    assert devices == {"step": "cpu", "mu_product": "cpu", "exp_avg": "meta", "exp_avg_sq": "meta"}
 
 
 def test_a_failed_write_leaves_the_earlier_state_whole(finished):
