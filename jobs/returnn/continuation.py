@@ -15,6 +15,7 @@ from returnn_runtime.formats.atomic import atomic_path
 _RECORD = "output/trained.json"  # among the outputs, which the clean-up spares and an import takes along
 _RECORD_VERSION = 1
 _MODELS = "output/models"
+_SNAPSHOT = f"{_MODELS}/epoch.resume.pt"
 _FINAL_SCORES = "output/learning_rates"
 
 
@@ -67,14 +68,17 @@ class TrainingDirectory:
         return (self._last_scored() or 0) > last and not self._absent({last})
 
     def files_to_resume_from(self) -> dict[str, str]:
+        # The runtime itself sets the state within an epoch aside, if that does not follow on the last checkpoint.
+        can_go_on = os.path.exists(self / _SNAPSHOT) and not self._irrecoverable() and not self.has_overshot()
+        within = {_SNAPSHOT: _SNAPSHOT} if can_go_on else {}
         if not (last := self._resume_epoch()):
-            return {}
+            return within
         # Deleted checkpoints are named too: what was made from them stays valid.
         names = (name(epoch) for epoch in range(1, last + 1) for name in (checkpoint_name, optimizer_name))
         carried = {f"{_MODELS}/{name}": f"{_MODELS}/{name}" for name in names}
         if not os.path.isabs(self.score_file):
             carried[self.score_file] = self.scores_at_hand()
-        return carried
+        return carried | within
 
     def _resume_epoch(self) -> int | None:
         if self._irrecoverable():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import struct
 import zipfile
 import zlib
 from typing import Any
@@ -11,7 +12,8 @@ import torch
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.atomic import atomic_path
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+_LENGTHS_IN_HEADER = 26  # of a zip entry's name and extra field
+_DAMAGE = (struct.error, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
 def save_torch_file(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
@@ -55,10 +57,27 @@ def find_damage(path: str | os.PathLike[str]) -> str | None:
     """What is wrong with the file, by the checksums that it carries and `torch.load` does not look at."""
     try:
         with zipfile.ZipFile(path) as archive:
-            member = archive.testzip()
+            # Zeroed bytes in the directory leave a name with NUL, or an entry that is empty and so has no checksum.
+            odd = [
+                entry
+                for entry in archive.infolist()
+                if "\0" in entry.orig_filename or not _is_as_written(archive, entry)
+            ]
+            member = odd[0].filename if odd else archive.testzip()
+        torch._C.PyTorchFileReader(os.fspath(path)).get_all_records()
     except _DAMAGE as error:
         return f"it is cut short or overwritten ({error})"
     return f"the checksum of its part {member} is wrong" if member else None
+
+
+def _is_as_written(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
+    """What follows the data of an entry that is truly empty is the next record."""
+    if entry.file_size or entry.compress_size:
+        return True
+    assert archive.fp
+    archive.fp.seek(entry.header_offset + _LENGTHS_IN_HEADER)
+    archive.fp.seek(sum(struct.unpack("<HH", archive.fp.read(4))), os.SEEK_CUR)
+    return archive.fp.read(2) == b"PK"
 
 
 def _load_safetensors(path: str | os.PathLike[str]) -> dict[str, Any]:

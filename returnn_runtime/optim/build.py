@@ -72,7 +72,9 @@ def _groups(cls: type[Optimizer], options: dict[str, Any], model: torch.nn.Modul
     if custom:
         return [dict(group) for group in groups]
     if options.get("weight_decay"):
-        return _weight_decay_groups(model, parameters, options["weight_decay"], _module_types(exempt, where), decide)
+        return _weight_decay_groups(
+            model, parameters, options["weight_decay"], exempt_module_types(exempt, where), decide
+        )
     return [{"params": list(parameters.values())}]
 
 
@@ -111,7 +113,7 @@ def _resolve(dotted: str, where: str) -> Any:
         raise ConfigError(f"{where}: cannot import {dotted!r}: {error}") from error
 
 
-def _module_types(names: Sequence[Any] | None, where: str) -> tuple[type, ...]:
+def exempt_module_types(names: Sequence[Any] | None, where: str = _WHERE) -> tuple[type, ...]:
     if names is None:
         return torch.nn.LayerNorm, torch.nn.Embedding
     # A torch model holds no rf modules, so naming one exempts nothing.

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from returnn_runtime.supervisor.link import LINK_VARIABLE, STACKS_SIGNAL, Failure
+from returnn_runtime.supervisor.strays import adopt_strays, end_strays
 
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 FORWARDED_SIGNALS = (*_STOP_SIGNALS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGTSTP)
@@ -41,7 +42,8 @@ class Outcome:
 
 
 def run_attempt(command: Sequence[str], signals: deque[int], grace_seconds: float) -> Outcome:
-    """Run the trainer to its end, passing on what appears in `signals`. None of its process group is left after."""
+    """Run the trainer to its end, passing on what appears in `signals`. No process of it is left after."""
+    adopt_strays()
     reports, reports_end = os.pipe()
     lifeline_end, lifeline = os.pipe()
     with open(reports, "rb", buffering=0) as pipe, open(lifeline, "wb"):
@@ -62,6 +64,7 @@ def run_attempt(command: Sequence[str], signals: deque[int], grace_seconds: floa
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(trainer.pid, signal.SIGKILL)
             trainer.wait()
+            end_strays()
     return watch.conclusion()
 
 

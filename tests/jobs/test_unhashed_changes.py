@@ -211,3 +211,12 @@ def test_sisyphus_gets_a_warning_and_goes_on_after_merope_continue(setup, sisyph
     assert "finished  best" in setup.merope(*warning[warning.index("continue work/") :].split()[:2], "-y")
     assert "does not notice" not in setup.sis(sisyphus_checkout, "config.py")
     assert outcome(setup) == ([1, 2, 3], 3)
+
+
+def test_clearing_an_error_keeps_the_state_within_an_epoch(setup):
+    declare(setup, 'train({"fails_in": 1}, num_epochs=2)')
+    setup.merope("run", status=1)
+    setup.write("alias/train/output/models/epoch.resume.pt", "half an epoch")
+    declare(setup, "train(num_epochs=2)")
+    setup.merope("manager", "-r", "-co")
+    assert setup.read("alias/train/output/models/epoch.resume.pt") == "half an epoch"

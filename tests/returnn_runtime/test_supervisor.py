@@ -149,3 +149,10 @@ def test_a_save_that_fails_after_a_signal_is_logged(start, tmp_path):
 def test_a_trainer_that_alone_was_told_to_stop_is_not_restarted(start, tmp_path):
     assert start("configure(); link.interrupted(signal.SIGUSR1); sys.exit(138)").wait(60) == 138
     assert (tmp_path / "log").read_text() == "Interrupted by SIGUSR1.\n"
+
+
+def test_a_child_in_a_session_of_its_own_ends_too(start):
+    supervisor = start("print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid, flush=True); " + DONE)
+    stray = int(supervisor.stdout.readline())
+    assert supervisor.wait(60) == 0
+    assert not is_alive(stray)

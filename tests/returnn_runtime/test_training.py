@@ -1,5 +1,6 @@
 """Training: resuming, refusing, and never saving a broken state."""
 
+import itertools
 import os
 import re
 import resource
@@ -12,6 +13,7 @@ from tiny_setup import parameters_of, run_here, scores_of, write_config
 
 from returnn_runtime.config import get_global_config
 from returnn_runtime.errors import ConfigError, DataError, TrainingError, UserError
+from returnn_runtime.formats.torch_file import find_damage, load_torch_file, save_torch_file
 from returnn_runtime.training.state import describe_optimizer, restore_optimizer
 
 NOISY = """
@@ -310,3 +312,20 @@ def test_hooks_are_called_in_order_and_see_the_config(setup):
 def test_a_function_of_the_config_as_the_task(setup):
     folder = run_here(setup("def prepare(): os.mkdir('prepared')"), task="config:prepare")
     assert {path.name for path in run_here(folder, task="nop").iterdir()} == {"prepared", "returnn.config"}
+
+
+def test_zeroed_bytes_are_found_wherever_they_matter(tmp_path):
+    content = {"empty": torch.zeros(0), "full": torch.arange(9.0)}
+    save_torch_file(path := tmp_path / "a.pt", content)
+    whole = path.read_bytes()
+    assert find_damage(path) is None
+    for start, size in itertools.product(range(0, len(whole), 3), (4, 12, 40)):
+        path.write_bytes(whole[:start] + bytes(len(whole[start : start + size])) + whole[start + size :])
+        if not find_damage(path):
+            torch.testing.assert_close(load_torch_file(path), content)
+
+
+def test_groups_of_one_s_own_can_read_the_blacklist():
+    from returnn.torch.updater import wrap_user_blacklist_wd_modules
+
+    assert wrap_user_blacklist_wd_modules(["torch.nn.Conv1d", torch.nn.LSTM]) == (torch.nn.Conv1d, torch.nn.LSTM)
