@@ -101,6 +101,8 @@ class Dispatcher:
 
     def start(self, request: Request, status: Status) -> Worker:
         unit, backend, attempt = request.unit, request.backend, status.attempt.next()
+        if worker := self._hand_over(unit):
+            return worker
         place = None
         if isinstance(backend, QueueEngine):
             place = self._submitter(backend).add(unit, request.rqmt, attempt.number, status.ticket.next())
@@ -128,6 +130,8 @@ class Dispatcher:
 
     def follow(self, unit: Unit, ticket: Ticket, order: Order) -> Worker:
         """Follow a worker that another manager has put into a cluster's queue."""
+        if worker := self._hand_over(unit):
+            return worker
         backend, place = engine_of(ticket, order, self._engine), Place()
         self._submitter(backend).tracker.follow(ticket, place)
         self._on_clusters[unit.files] = (unit, {})
@@ -191,6 +195,15 @@ class Dispatcher:
         for worker in self.workers.values():
             _free(worker)
         self._engine.stop_engine()
+
+    def _hand_over(self, unit: Unit) -> Worker | None:
+        """A job that is begun again has new units, while the workers of the old ones may still be on a cluster."""
+        if not self._on_clusters or unit.files not in self._on_clusters:
+            return None
+        old, rqmt = self._on_clusters[unit.files]
+        self._on_clusters[unit.files] = (unit, rqmt)
+        self.workers[unit] = replace(self.workers.pop(old), unit=unit)
+        return self.workers[unit]
 
     def _submitter(self, engine: QueueEngine) -> Submitter:
         if engine not in self._submitters:

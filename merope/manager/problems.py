@@ -14,6 +14,7 @@ from merope.manager.frontier import Waiter
 from merope.manager.observer import Observer, Problem
 from merope.manager.states import State, Unit
 from merope.paths import AbstractPath
+from merope.workdir.attempts import Attempt
 from merope.workdir.tickets import cause_of_interruption
 
 CIRCLE = Problem(subject="The graph", cause="Jobs wait for each other in a circle.", advice="Check add_input().")
@@ -52,7 +53,8 @@ def stopped(unit: Unit, state: State, exit_status: int | None) -> Problem:
     """A task that the manager will not start again by itself."""
     files = unit.files
     advice = f"Once the cause is gone: merope retry {shlex.quote(label(unit.job))}"
-    how = f" by {known}" if (known := cause_of_interruption(files)) else _how(exit_status)
+    record, known = Attempt.latest(files).record(), cause_of_interruption(files)
+    how = f" by {known}" if known else _how(-record.signal if record and record.signal else exit_status)
     if state is State.ERROR:
         cause = files.failure()
         if files.lacks_outputs():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 
 from merope.engines.queues import Cause
@@ -14,6 +15,8 @@ from merope.workdir.tickets import underway_as
 from merope.worker.team import JOINING_SECONDS
 
 log = logging.getLogger(__name__)
+
+_SILENCE_SECONDS = 25  # more than two heartbeats
 
 
 def claim_here(task: TaskFiles) -> Attempt | None:
@@ -27,13 +30,24 @@ def claim_here(task: TaskFiles) -> Attempt | None:
 
 def claim_in(allocation: Allocation, attempt: Attempt) -> Attempt | None:
     """`attempt` is the one that it was queued for. Each time that the cluster starts it again takes one more."""
+    first = attempt
     while (record := attempt.record()) and record.allocation == allocation.id and record.restarts < allocation.restarts:
-        if allocation.node == 0 and record.ending in (None, "interrupted"):
-            attempt.renew(ended=record.ended or time.time(), ending="interrupted", cause=Cause.REQUEUE)
         attempt = attempt.next()
     if allocation.node:
-        return _join(allocation, attempt)
-    return attempt if _is_wanted(attempt.task) and _take(attempt, allocation) else None
+        taken = _join(allocation, attempt)
+    else:
+        taken = attempt if _is_wanted(attempt.task) and _take(attempt, allocation) else None
+    if taken and attempt != first:
+        _outlast(attempt.previous(), is_closing=allocation.node == 0)
+    return taken
+
+
+def _outlast(requeued: Attempt, *, is_closing: bool) -> None:
+    """On a node that the cluster has lost, its worker may still run. It gives way at its next heartbeat."""
+    while requeued.live_record() and time.time() - os.path.getmtime(requeued.path) < _SILENCE_SECONDS:
+        time.sleep(0.5)
+    if is_closing and (record := requeued.record()) and record.ending in (None, "interrupted"):
+        requeued.renew(ended=record.ended or time.time(), ending="interrupted", cause=Cause.REQUEUE)
 
 
 def _join(allocation: Allocation, attempt: Attempt) -> Attempt | None:

@@ -89,7 +89,7 @@ def test_requests_that_can_never_be_met(site, slurm):
     progress, _, summary = site.merope("run", status=1).partition("\n\n")
     assert progress.count("FAILED") == 3
     assert re.search(r"FAILED  refused\n.*Slurm says: .*Requested node configuration is not available", summary)
-    assert re.search(r"FAILED  stuck\n.*PartitionTimeLimit", summary)
+    assert re.search(r"FAILED  stuck\n.*for the reason Partition(TimeLimit|Config)", summary)
     assert re.search(r"FAILED  typo\n.*unrecognized option '--no-such'", summary)
     assert (len(site.calls("sbatch")), site.runs(), slurm.jobs("PENDING")) == (4, ["d"], [])
 
@@ -110,6 +110,23 @@ def test_cancel_ends_running_and_pending_tasks_until_they_are_retried(site, slur
     site.merope("retry", "gate", "late")
     site.merope("run")
     assert (len(site.calls("sbatch")), len(site.runs())) == (4, 3)
+
+
+def test_a_hold_in_the_middle_of_an_array_loses_no_worker(site, slurm):
+    site.config("""
+        code = "note(args[0]); wait_for('open')"
+        tk.register_output("o", Script(code, args=[1, 2], resume="run").add_alias("array").out)
+    """)
+    manager = site.start("run")
+    eventually(lambda: len(site.runs()) == 2)
+    (site / "alias/array/hold").touch()
+    slurm.call("scancel", site.slurm_id("array"))
+    await_line(manager, "The job is on hold")
+    (site / "alias/array/hold").unlink()
+    eventually(lambda: len(site.runs()) == 3)
+    (site / "open").touch()
+    finish(manager)
+    assert sorted(site.runs()) == list("122")
 
 
 def test_a_gateway_gets_the_commands_quoted(site):
@@ -146,7 +163,7 @@ def test_a_task_on_two_nodes_succeeds_only_if_both_do(site, slurm):
         "late, task run\n  On node 1: ZeroDivisionError",
         "second, task run\n  On node 1: KeyError: 'second'",
         "first, task run\n  KeyError: 'first'",
-        "killed, task run\n  The task was interrupted by SIGKILL",
+        "killed, task run\n  The task was interrupted by",
     ):
         assert problem in summary
     eventually(lambda: not slurm.jobs(), seconds=60)

@@ -3,6 +3,7 @@
 import pytest
 from processes import eventually
 from setups import finish
+from slurm_setups import slow
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -159,13 +160,26 @@ def test_a_lost_node_is_named_and_its_worker_is_not_taken_for_dead_at_once(site,
     manager = site.start("run")
     eventually(site.runs)
     slurm.call("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
-    try:
-        printed = finish(manager, status=1)
-    finally:
-        slurm.call("scontrol", "update", "NodeName=n2", "State=RESUME")
-        slurm.await_idle_nodes()
+    slurm.call("scontrol", "update", "NodeName=n2", "State=RESUME")
+    printed = finish(manager, status=1)
     assert "adopted" in printed.partition("interrupted by the failure of a node")[2]
     assert "The task was interrupted by the failure of a node, and is not declared resumable" in printed
+
+
+@slow
+def test_a_requeued_worker_lets_the_old_one_fall_silent_first(site, slurm):
+    site.config("""
+        code = "note(time.time()); time.sleep(600 if os.environ['SLURM_RESTART_COUNT'] == '0' else 0)"
+        tk.register_output("o", Script(code, resume="run").add_alias("job").out)
+    """)
+    manager = site.start("run")
+    eventually(site.runs)
+    slurm.call("scontrol", "requeue", site.slurm_id("job"))
+    finish(manager)
+    first, second = map(float, site.runs())
+    assert second - first > 24
+    assert [attempt["cause"] for attempt in site.records("job", "attempt")] == ["a requeue", None]
+    assert len(site.calls("sbatch")) == 1
 
 
 def test_a_worker_that_cannot_start_fails_its_job(site):

@@ -1,12 +1,16 @@
 """A setup whose engine is Slurm, with scripts around Slurm's real commands that count calls and bring about faults."""
 
 import json
+import os
 import shlex
 import shutil
 import textwrap
 
+import pytest
 import sample_jobs
 from setups import Setup
+
+slow = pytest.mark.skipif(not os.environ.get("SLOW_TESTS"), reason="set SLOW_TESTS=1 to run this test")
 
 # Workers are to be as hard to see for the manager as on a real cluster, where it cannot ask for their pids.
 OTHER_HOSTS = """

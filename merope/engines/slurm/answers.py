@@ -60,8 +60,8 @@ def parse_listing(text: str) -> list[Listed]:
 
 
 def parse_details(answer: Answer, id: str) -> Listed | None:
-    """For a pending part of an array that was cancelled, `scontrol show job` prints nothing."""
-    if "Invalid job id" in answer.errors or not answer.checked().strip():
+    """For a pending part of an array that was cancelled, `scontrol show job` prints nothing, or "not found"."""
+    if "Invalid job id" in answer.errors or f"Job {id} not found" in answer.output or not answer.checked().strip():
         return None
     fields = dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", answer.output)))  # a later one may be part of a path
     try:

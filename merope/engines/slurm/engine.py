@@ -28,6 +28,7 @@ class SlurmEngine(QueueEngine):
     :param ignore_jobs: jobs that are stuck in Slurm and count as gone, such as `"123.1"`.
     :param memory_allocation_type: whether `mem` is meant for each node or for each core.
     :param job_name_mapping: changes `<job id>.<task>` on its way to a name in the queue.
+    :param has_gpus: False for a cluster without any, so that jobs that can choose take the CPU.
     :param poll_seconds: between two calls of `squeue`.
     :param command_seconds: how long one of Slurm's commands may take.
     :param outage_seconds: how long a run waits for a Slurm that does not answer.
@@ -50,6 +51,7 @@ class SlurmEngine(QueueEngine):
         memory_allocation_type: MemoryAllocationType | str = MemoryAllocationType.PER_NODE,
         job_name_mapping: Callable[[str], str] | None = None,
         *,
+        has_gpus: bool = True,
         poll_seconds: float = 10,
         command_seconds: float = 60,
         outage_seconds: float = 3600,
@@ -60,6 +62,8 @@ class SlurmEngine(QueueEngine):
         self.ignore_jobs = {str(job).replace(".", "_") for job in ignore_jobs}
         self.memory_allocation_type = self.MemoryAllocationType(memory_allocation_type)
         self.job_name_mapping = job_name_mapping
+        if not has_gpus:
+            self.max_resources = {"gpu": 0}  # where jobs look, as on a local engine
         self.poll_seconds = poll_seconds
         self.command_seconds = command_seconds
         self.outage_seconds = outage_seconds
