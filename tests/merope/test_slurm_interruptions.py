@@ -168,6 +168,7 @@ def test_a_lost_node_is_named_and_its_worker_is_not_taken_for_dead_at_once(site,
 
 @slow
 def test_a_requeued_worker_lets_the_old_one_fall_silent_first(site, slurm):
+    site.use_slurm("socket.gethostname = lambda name=f'node{os.getenv(\"SLURM_RESTART_COUNT\")}': name")
     site.config("""
         code = "note(time.time()); time.sleep(600 if os.environ['SLURM_RESTART_COUNT'] == '0' else 0)"
         tk.register_output("o", Script(code, resume="run").add_alias("job").out)
