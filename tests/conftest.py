@@ -43,6 +43,11 @@ def returnn_checkout():
 
 
 @pytest.fixture(scope="session")
+def mini_returnn_checkout():
+    return checkout("MINI_RETURNN_CHECKOUT")
+
+
+@pytest.fixture(scope="session")
 def originals_packages(i6_core_checkout):
     """The folder with what Sisyphus and i6_core import, for the PYTHONPATH of a subprocess."""
     packages = Path(sys.prefix, "originals")

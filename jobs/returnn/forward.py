@@ -236,7 +236,8 @@ class ReturnnForwardJob(_ForwardJob):
                 "bundled runtime has none. Leave it out, and compute the scores in forward_step."
             )
         # Code may define the callback, and a fork of RETURNN may do without one.
-        if is_bundled and not (config.get("forward_callback") or config.python_prolog or config.python_epilog):
+        has_writer = config.get("forward_callback") or config.get("forward_init_hook")
+        if is_bundled and not (has_writer or config.python_prolog or config.python_epilog):
             raise refusal(
                 KeyPath("config").item("forward_callback"),
                 f"this is missing. With torch, only a callback writes {_DEFAULT_HDF} and the hdf_outputs.",

@@ -14,6 +14,7 @@ from returnn_runtime.datasets.views import Loaded
 from returnn_runtime.errors import DataError
 
 PLACE_KEY = "seq_idx"
+EVERY_KEY = "*"  # among the keys to read, stands for all that the dataset has
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class Batch:
 
     def read(self, keys: Iterable[str] | None = None) -> Padded:
         """The arrays of `keys`, by default of all."""
-        data = {key: self.data(key) for key in (self.sequences.specs if keys is None else keys)}
+        groups = [
+            self.sequences.specs if key == EVERY_KEY else [key] for key in ([EVERY_KEY] if keys is None else keys)
+        ]
+        data = {key: self.data(key) for group in groups for key in group}
         lengths = {key: self.lengths(key) for key in data if key in self.sequences.lengths}
         return Padded(data, lengths, self.sequences.tag_array(self.indices), self.progress)

@@ -48,6 +48,11 @@ class ExternData:
         self._count, self._tags = Tensor("batch", (), "int32"), Tensor("seq_tag", [batch_dim], "string")
         self._sizes = Tensor("time", [batch_dim], "int32")
 
+    @property
+    def keys(self) -> list[str]:
+        """Those to read."""
+        return list(self.templates)
+
     def check(self, dataset: NativeDataset, *, any_size: Collection[str] = ()) -> None:
         """Raise a `DataError` if a file of `dataset` holds something else. Keys in `any_size` may differ in size."""
         described = list(dataset.describe())

@@ -23,6 +23,8 @@ class BatchLimits:
 
     `batch_size` and `max_seqs` may be functions of `epoch`, `epoch_continuous` and `seq_idx`. `torch_batching` replaces
     both. `online_shuffle_batches` then shuffles that many batches at a time.
+
+    `random_chunk_start` begins each sequence's chunks within its first step. `drop_last` leaves out the last batch.
     """
 
     batch_size: Limit | Callable[..., Any] = None
@@ -33,6 +35,8 @@ class BatchLimits:
     min_chunk_size: Limit = None
     torch_batching: Any = None
     online_shuffle_batches: int | Mapping[str, int] = 0
+    random_chunk_start: bool = False
+    drop_last: bool = False
 
     def __post_init__(self) -> None:
         for key in ("batch_size", "max_seqs"):
@@ -43,7 +47,8 @@ class BatchLimits:
     @property
     def needs_sequences(self) -> bool:
         """Whether the batches depend on more than lengths, so that they cannot be planned."""
-        return callable(self.batch_size) or callable(self.max_seqs) or self.torch_batching is not None
+        is_scripted = callable(self.batch_size) or callable(self.max_seqs) or self.torch_batching is not None
+        return is_scripted or self.random_chunk_start
 
     @property
     def shuffling(self) -> tuple[int, int | None]:

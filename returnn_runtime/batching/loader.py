@@ -119,7 +119,7 @@ def _why_empty(tally: Tally) -> str:
         return "its share is empty"
     if tally.left_out == tally.total:
         return f"all {tally.total} are outside min_seq_length and max_seq_length"
-    return f"chunking or torch_batching leaves none of its {tally.total}"
+    return f"chunking, torch_batching or batch_drop_last leaves none of its {tally.total}"
 
 
 def _checksum(batch: Padded | None) -> int:

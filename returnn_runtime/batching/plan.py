@@ -68,6 +68,7 @@ def plan_batches(selection: Selection, limits: BatchLimits) -> Plan:
         with np.errstate(divide="ignore"):
             np.minimum(room, frames / (windows[key][1] if key in windows else lengths[key][places]), out=room)
     bounds = np.array(list(_runs(room.astype(np.int64))), np.int64).reshape(-1, 2)
+    bounds = bounds[:-1] if limits.drop_last else bounds
     progress = selection.progress_at(places[bounds[:, 1] - 1]).astype(np.float32)
     return Plan(selection, places, windows, bounds, progress, selection.count - len(kept))
 

@@ -51,11 +51,13 @@ def _pieces(seqs: Iterable[Seq], limits: BatchLimits, tally: Tally) -> Iterator[
         elif not chunking:
             yield Piece(number, seq, lengths)
         else:
-            counts = {key: int(chunk_count(lengths[key], chunks)) for key, chunks in chunking.items()}
+            share = np.random.random() if limits.random_chunk_start else 0
+            rest = {key: seq.features[key][int(share * chunks.step) :] for key, chunks in chunking.items()}
+            counts = {key: int(chunk_count(len(rest[key]), chunks)) for key, chunks in chunking.items()}
             if len(set(counts.values())) > 1:
                 raise uneven_chunks(seq.tag, counts)
             for chunk in range(max(counts.values())):
-                cut = {key: seq.features[key][chunk * step :][:size] for key, (size, step, _) in chunking.items()}
+                cut = {key: rest[key][chunk * step :][:size] for key, (size, step, _) in chunking.items()}
                 own = lengths | {key: len(array) for key, array in cut.items()}
                 yield Piece(number, Seq(seq.tag, seq.features | cut, seq.progress), own)
 
@@ -79,7 +81,7 @@ def _greedy(pieces: Iterable[Piece], limits: BatchLimits, epoch: int) -> Iterato
             batch, longest = [], dict(piece.lengths)
             room = _room(longest, most_frames, most_seqs)
         batch.append(piece)
-    if batch:
+    if batch and not limits.drop_last:
         yield batch
 
 

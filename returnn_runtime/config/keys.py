@@ -1,6 +1,6 @@
 """The keys that the runtime does not act on: those it refuses, those it passes over, and misspelt ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -31,6 +31,7 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 """Options that would change results, each with the values that leave it off, besides empty ones."""
 
+_ONLY = {"backend": "torch", "decouple_constraints": True}
 _ON_WHEN_EMPTY = {"torch_cuda_graph"}
 _ALTERNATIVES = {
     "use_horovod": "Set torch_distributed = {} as well.",
@@ -58,15 +59,12 @@ WITHOUT_EFFECT_ON_RESULTS = INERT | {
 }
 
 
-def refuse_unsupported(config: Config) -> None:
-    """Raise a `ConfigError` that names every unsupported option which `config` switches on."""
-    values = config.typed_dict
+def refuse_unsupported(values: Mapping[str, Any]) -> None:
+    """Raise a `ConfigError` that names every unsupported option which is switched on."""
     refused = [key for key, off in UNSUPPORTED.items() if _is_on(key, values.get(key), off)]
     if values.get("torch_distributed") is not None and "use_horovod" in refused:
         refused.remove("use_horovod")  # which the training job sets for any kind of ranks
-    refused += [
-        key for key, only in [("backend", "torch"), ("decouple_constraints", True)] if _differs(config, key, only)
-    ]
+    refused += [key for key, only in _ONLY.items() if values.get(key) not in (None, only)]
     if refused:
         advice = "Remove it, or run this config with RETURNN itself."
         lines = [
@@ -100,10 +98,6 @@ def _is_on(key: str, value: Any, off: tuple[Any, ...]) -> bool:
     if not isinstance(value, int | float | str | dict | list | tuple):
         return True
     return key in _ON_WHEN_EMPTY or (bool(value) and value not in off)
-
-
-def _differs(config: Config, key: str, only: Any) -> bool:
-    return config.typed_dict.get(key) not in (None, only)
 
 
 def _one_typo_apart(a: str, b: str) -> bool:

@@ -27,7 +27,7 @@ from returnn_runtime.training.precision import Precision
 
 def forward(options: ForwardOptions) -> None:
     device = select_device(options.model.device)
-    extern_data = ExternData(options.data.extern_data, device, for_inference=True)
+    extern_data = options.data.inputs(device, for_inference=True)
     with Inputs(options.data, extern_data, options.model.random_seed, options.data.loading.workers()) as inputs:
         source = inputs.open(forward_data(options))
         model = forward_model(options, device)

@@ -61,7 +61,7 @@ class Inputs(ExitStack):
         loader = Loader(
             spec,
             limits,
-            keys=list(self.extern_data.templates),
+            keys=self.extern_data.keys,
             workers=self._workers,
             context=self._team.context(context, is_for_training=wanted.is_for_training),
             lanes=options.loading.lanes,

@@ -4,10 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from returnn_runtime.batching import BatchLimits
+from returnn_runtime.batching.every_key import EveryKey
+from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.batching.limits import Limit
 from returnn_runtime.batching.replacements import for_stage
 from returnn_runtime.config import require
+from returnn_runtime.config.dialect import RETURNN, Dialect
 from returnn_runtime.engine.loading import LoadingOptions
 from returnn_runtime.engine.model_options import ModelOptions
 from returnn_runtime.monitoring.monitor import MonitorOptions
@@ -38,6 +43,16 @@ class DataOptions:
     min_chunk_size: Limit = None
     torch_batching: Any = None
     online_shuffle_batches: int | dict[str, int] = 0
+    _dialect: Dialect = RETURNN  # no key for users
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._dialect
+
+    def inputs(self, device: torch.device, *, for_inference: bool = False) -> ExternData:
+        if self.dialect.reads_every_key:
+            return EveryKey(device)
+        return ExternData(self.extern_data, device, for_inference=for_inference)
 
     def limits(self, *, train: bool) -> BatchLimits:
         own = self.batch_size_train if train else self.batch_size_dev
@@ -53,6 +68,8 @@ class DataOptions:
             min_chunk_size=self.min_chunk_size or None,
             torch_batching=for_stage(self.torch_batching, train=train),
             online_shuffle_batches=self.online_shuffle_batches if train else 0,
+            random_chunk_start=self.dialect.starts_chunks_at_random,
+            drop_last=self.dialect.drops_last_batch,
         )
 
 

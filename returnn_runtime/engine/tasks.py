@@ -1,6 +1,9 @@
 """From a config's `task` to the function that does it."""
 
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from returnn_runtime.cache_manager import configured_file_cache
 from returnn_runtime.config import Config, as_global_config, call_user, read_options, require
@@ -14,6 +17,8 @@ from returnn_runtime.engine.options import Function, TrainOptions
 from returnn_runtime.engine.train import train
 from returnn_runtime.engine.upkeep import cleanup_old_models, initialize_model
 from returnn_runtime.log import logger
+from returnn_runtime.mini import translation
+from returnn_runtime.mini.translation import is_for_mini_returnn
 from returnn_runtime.monitoring.monitor import ProcessWatchOptions
 from returnn_runtime.supervisor import Link
 
@@ -31,14 +36,14 @@ class _TaskOptions:
 def config_warnings(config: Config) -> list[str]:
     """One message for each key that looks like a misspelt option."""
     known = _READ_ELSEWHERE.union(*map(option_keys, (_TaskOptions, TrainOptions, ForwardOptions)))
-    return typo_warnings(config, known)
+    return typo_warnings(config, known | translation.KEYS if is_for_mini_returnn(config.typed_dict) else known)
 
 
 def run_task(config: Config, link: Link | None = None) -> None:
     """Do what `config` says, in this process. A training reports its progress to `link`."""
-    values = config.typed_dict
-    with as_global_config(config), read_options(ProcessWatchOptions, values).watching():
-        match begin_task(config).split(":", 1):
+    watch = read_options(ProcessWatchOptions, config.typed_dict)
+    with as_global_config(config), watch.watching(), begun_task(config) as (task, values):
+        match task.split(":", 1):
             case ["train"]:
                 train(values, link or Link())
             case ["forward"]:
@@ -48,20 +53,26 @@ def run_task(config: Config, link: Link | None = None) -> None:
             case ["cleanup_old_models"]:
                 cleanup_old_models(read_options(StorageOptions, values))
             case ["config", name]:
-                values[name]()
+                config.typed_dict[name]()
 
 
-def begin_task(config: Config) -> str:
-    """Do what comes before every task, and give the task's name. `config` must be the global one."""
-    values = config.typed_dict
-    options = read_options(_TaskOptions, values)
+@contextmanager
+def begun_task(config: Config) -> Iterator[tuple[str, MutableMapping[str, Any]]]:
+    """Do what comes before every task, and give its name and settings. `config` must be the global one."""
+    options = read_options(_TaskOptions, config.typed_dict)
     if options.startup_callback:
         call_user(options.startup_callback, config=config)
-    refuse_unsupported(config)
-    configured_file_cache()  # so that its options are checked now
-    if inert := sorted(key for key in INERT if values.get(key)):
-        logger.info("These options do nothing in this runtime, and cannot change results: %s", ", ".join(inert))
-    task = options.process.task
+    with ExitStack() as resources:
+        is_mini = is_for_mini_returnn(config.typed_dict)
+        values = translation.translate(config, resources) if is_mini else config.typed_dict
+        refuse_unsupported(values)
+        configured_file_cache()  # so that its options are checked now
+        if inert := sorted(key for key in INERT if values.get(key)):
+            logger.info("These options do nothing in this runtime, and cannot change results: %s", ", ".join(inert))
+        yield _checked(options.process.task, values), values
+
+
+def _checked(task: str, values: Mapping[str, Any]) -> str:
     if task.startswith("config:"):
         name = task.removeprefix("config:")
         require(callable(values.get(name)), name, "a function, as the task names it")

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import call_user
 from returnn_runtime.distributed.team import Team, Wish
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
@@ -54,7 +53,7 @@ class Training(ExitStack):
         self._link, self._team, self._stop = link, team, StopRequest()
         self.stages = self.enter_context(Stages(settings, self.open_inputs, self.adjust))
         self.options = options = self.stages.first
-        self.extern_data = ExternData(options.data.extern_data, select_device(options.model.device))
+        self.extern_data = options.data.inputs(select_device(options.model.device))
         self.storage = self.enter_context(closing(Storage(options, settings, link, team)))
 
     def adjust(self, options: TrainOptions) -> TrainOptions:
@@ -175,7 +174,8 @@ class Training(ExitStack):
         learner.step = self._team.after_epoch(learner.step, learner.model, learner.optimizers)
         facts |= {"global_train_step_end": learner.step, "epoch_num_train_steps": count}
         facts |= {"epoch_train_time_secs": round(seconds), **peak_memory(learner.device)}
-        self.storage.history.record(epoch, "train", scores, **facts)
+        is_bare_too = self.options.data.dialect.has_bare_train_scores
+        self.storage.history.record(epoch, "train", scores, is_bare_too=is_bare_too, **facts)
         logger.info("Epoch %d train: %s (%d steps in %.1f s)", epoch, format_scores(scores), count, seconds)
         self._call_hook(learner.options.epoch_end, epoch, "train")
 

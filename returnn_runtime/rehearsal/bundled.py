@@ -19,7 +19,7 @@ def perform(take: Take) -> None:
         config.load([take.config_file])
         claim_returnn_name()
         # Only now, as in a real run: the config may prepare the environment for torch.
-        from returnn_runtime.engine.tasks import begin_task, config_warnings
+        from returnn_runtime.engine.tasks import begun_task, config_warnings
         from returnn_runtime.rehearsal.steps import rehearse_forward, rehearse_training
 
         settings = config.typed_dict
@@ -27,11 +27,11 @@ def perform(take: Take) -> None:
             take.begin("reading the options")
             read_options(ProcessOptions, settings)
             take.confine(settings)
-            with logging_to(read_options(ProcessOptions, settings).log_files), noting_warnings(take.notes):
-                task = begin_task(config)
+            log_files = read_options(ProcessOptions, settings).log_files
+            with logging_to(log_files), noting_warnings(take.notes), begun_task(config) as (task, values):
                 if rehearse := {"train": rehearse_training, "forward": rehearse_forward}.get(task):
-                    take.drop_absent_checkpoints(settings)
-                    rehearse(take, settings)
+                    take.drop_absent_checkpoints(values)
+                    rehearse(take, values)
                 else:
                     take.note_load_only(f"the task {task!r}")
         finally:

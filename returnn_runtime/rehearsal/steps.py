@@ -10,6 +10,7 @@ import torch
 from returnn_runtime.batching import BatchLimits, Loader, Workers
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import read_options
+from returnn_runtime.config.dialect import RETURNN
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.distributed.team import Team
 from returnn_runtime.engine.forward import forward_data, forward_model, run_forward
@@ -32,10 +33,14 @@ def rehearse_training(take: Take, settings: MutableMapping[str, Any]) -> None:
     with _Rehearsed(take, settings) as training:
         training.prepare()
         epoch, samples = training.epochs_done + 1, training.samples
+        if take.lacks_data("train"):
+            return
         take.begin("the training step", on_made_up_data=samples["train"].is_made_up)
         training.train_epoch(epoch)
         training.learner.state_dicts()  # which must be worth saving
         for name in list(samples)[1:]:
+            if take.lacks_data(name):
+                return
             take.begin(f"the evaluation on {name!r}", on_made_up_data=samples[name].is_made_up)
             training.evaluate(epoch, name)
         take.begin("looking at the scores")
@@ -80,14 +85,17 @@ class _Rehearsed(Training):
 def rehearse_forward(take: Take, settings: Mapping[str, Any]) -> None:
     options = read_options(ForwardOptions, settings)
     options = replace(options, forward_step=with_labels_checked(options.forward_step))
-    with _Samples(take, options, ExternData(options.data.extern_data, _CPU, for_inference=True)) as samples:
+    with _Samples(take, options, options.data.inputs(_CPU, for_inference=True)) as samples:
         sample = samples.sample(forward_data(options), "forward_data")
         take.note_made_up_data()
         take.begin("building the model")
         model = forward_model(options, _CPU)
-        # First without the callback, which often needs a vocabulary that is not there yet.
-        take.begin("the forward step", on_made_up_data=sample.is_made_up)
-        run_forward(replace(options, forward_callback=ForwardCallbackIface), model, sample, samples.extern_data)
+        if take.lacks_data("forward_data"):
+            return
+        # First without the callback, which often needs a vocabulary that is not there yet. MiniReturnn's step needs it.
+        if options.data.dialect == RETURNN:
+            take.begin("the forward step", on_made_up_data=sample.is_made_up)
+            run_forward(replace(options, forward_callback=ForwardCallbackIface), model, sample, samples.extern_data)
         take.begin(CALLBACK, on_made_up_data=sample.is_made_up)
         run_forward(options, model, sample, samples.extern_data)
         take.require_outputs()

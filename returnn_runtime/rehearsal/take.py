@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,7 +49,12 @@ class Take:
     def note_made_up_data(self) -> None:
         for reason in dict.fromkeys(self.made_up_because.values()):
             names = ", ".join(name for name, own in self.made_up_because.items() if own == reason)
-            self.notes.append(f"The files of {names} {reason}, so data was made up from extern_data.")
+            outcome = "data was made up from extern_data" if self.templates else "no step was tried on them"
+            self.notes.append(f"The files of {names} {reason}, so {outcome}.")
+
+    def lacks_data(self, name: str) -> bool:
+        """Without `extern_data`, nothing can be made up."""
+        return name in self.made_up_because and not self.templates
 
     def note_load_only(self, what: str) -> None:
         self.notes.append(f"The config was only loaded: there is no check for {what}.")
@@ -63,7 +68,7 @@ class Take:
             os.mkdir("models")
             settings.update(model=os.path.abspath("models/epoch"), learning_rate_file="learning_rates")
 
-    def drop_absent_checkpoints(self, settings: dict[str, Any]) -> None:
+    def drop_absent_checkpoints(self, settings: MutableMapping[str, Any]) -> None:
         """All or none, since each may hold only a part of the model."""
         files = {key: [settings[key]] for key in ("load", "import_model_train_epoch1") if settings.get(key)}
         if preloads := _preloads_from_files(settings):
@@ -76,8 +81,7 @@ class Take:
             for name in names:
                 if isinstance(name, str) and not (self._is_pending(name) or glob.glob(f"{glob.escape(name)}*")):
                     raise DataError(f'{name}, which config["{key}"] names, does not exist. Correct the path.')
-        for key in ("load", "import_model_train_epoch1", "load_epoch"):
-            settings.pop(key, None)
+        settings.update({key: None for key in ("load", "import_model_train_epoch1", "load_epoch") if key in settings})
         for name, options in preloads.items():
             # The entry stays, so that its options and its prefix are checked.
             without_file = {**options, "filename": None, "prefix": options.get("prefix") or ""}

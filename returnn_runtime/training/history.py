@@ -52,14 +52,18 @@ class History:
 
     def is_trained(self, epoch: int) -> bool:
         """Also true if the step reported no score."""
-        facts = self.epochs[epoch].error if epoch in self.epochs else {}
-        return f"{META_PREFIX}epoch_num_train_steps" in facts or self.has_scores(epoch, "train")
+        data = self.epochs.get(epoch)
+        return bool(data and (data.scores or f"{META_PREFIX}epoch_num_train_steps" in data.error))
 
     def has_scores(self, epoch: int, dataset: str) -> bool:
         return epoch in self.epochs and any(key.startswith(f"{dataset}_loss_") for key in self.epochs[epoch].error)
 
-    def record(self, epoch: int, dataset: str, scores: Mapping[str, float], **meta: Any) -> None:
+    def record(
+        self, epoch: int, dataset: str, scores: Mapping[str, float], *, is_bare_too: bool = False, **meta: Any
+    ) -> None:
+        """With `is_bare_too`, each score also stands under its mere name."""
         error = self.epochs[epoch].error
+        error.update(scores if is_bare_too else {})
         error.update({f"{dataset}_loss_{name}": score for name, score in scores.items()})
         error.update({META_PREFIX + key: value for key, value in meta.items()})
         self._write()

@@ -89,12 +89,12 @@ def test_options_are_converted_only_without_loss():
 )
 def test_unsupported_options_are_refused_by_name(setting):
     with pytest.raises(ConfigError, match=rf'config\["{next(iter(setting))}"\].*not supported'):
-        refuse_unsupported(Config(setting))
+        refuse_unsupported(setting)
 
 
 def test_only_options_that_are_switched_on_are_refused():
     with pytest.raises(ConfigError) as refusal:
-        refuse_unsupported(Config({"chunking": "0", "window": 1, "packed_tensors": {}, "use_horovod": True}))
+        refuse_unsupported({"chunking": "0", "window": 1, "packed_tensors": {}, "use_horovod": True})
     assert str(refusal.value).count("not supported") == 1
 
 

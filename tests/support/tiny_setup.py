@@ -33,9 +33,9 @@ def write_corpus(folder):
     return folder
 
 
-def write_config(folder, corpus, changes=""):
+def write_config(folder, corpus, changes="", template="tiny_config.py"):
     folder.mkdir(exist_ok=True)
-    text = (SUPPORT / "tiny_config.py").read_text().replace('globals()["corpus"]', repr(str(corpus)))
+    text = (SUPPORT / template).read_text().replace('globals()["corpus"]', repr(str(corpus)))
     (folder / "returnn.config").write_text(f"#!rnn.py\n{text}\n{textwrap.dedent(changes)}")
     return folder
 
