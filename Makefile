@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-ORIGINALS := $(if $(I6_CORE_CHECKOUT),.venv/.originals)
+ORIGINALS := $(if $(I6_CORE_CHECKOUT)$(MINI_RETURNN_CHECKOUT),.venv/.originals)
 
 .PHONY: demo test lint bench
 
@@ -37,7 +37,7 @@ $(BIN)/python:
 	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt
 	@touch $@
 
-# What checkouts of Sisyphus and i6_core import. Their tests compare text that this version of black formats.
+# What checkouts of Sisyphus, i6_core and MiniReturnn import. Their tests compare text that this version of black formats.
 .venv/.originals: | $(BIN)/python
-	$(PIP) --upgrade --target .venv/originals black==22.3.0 flask librosa pydantic scipy soundfile
+	$(PIP) --upgrade --target .venv/originals better_exchook black==22.3.0 flask librosa pydantic scipy soundfile
 	@touch $@

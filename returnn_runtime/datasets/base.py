@@ -88,8 +88,10 @@ class DatasetBase:
         order = ordering.full_order(count, (lambda: self._listed_lengths) if self._lengths_file else lengths, epoch)
         if self.unique_seq_tags:
             order = order[np.sort(np.unique(np.asarray(self.get_all_tags())[order], return_index=True)[1])]
-        order = ordering.part(order, epoch, self.context.part)
-        return order if self.seq_tags_filter is None else order[self.passes_filter()[order]]
+        context = self.context
+        order = ordering.part(order, epoch, context.shard if context.deals_to_lanes else context.part)
+        order = order if self.seq_tags_filter is None else order[self.passes_filter()[order]]
+        return order[context.lane.index :: context.lane.count] if context.deals_to_lanes else order
 
     def passes_filter(self) -> NDArray[np.bool_]:
         """For each sequence, whether `seq_list_filter_file` lets it through."""

@@ -30,6 +30,8 @@ class Context:
     shard: Shard = WHOLE
     lane: Shard = WHOLE
     """Divides the shard once more, among workers."""
+    deals_to_lanes: bool = False
+    """Whether lanes take a sequence each in turn, and not a stretch of the order."""
 
     @classmethod
     def of_process(cls) -> Self:

@@ -57,7 +57,8 @@ class Inputs(ExitStack):
         if wanted.is_top_level and isinstance(wanted.spec, dict) and spec.get("seq_ordering", "") is None:
             spec = spec | {"seq_ordering": options.batching}  # as in RETURNN, also for dev
         opener = open_longest_first if wanted.longest_first else open_native
-        context = Context(seed_offset=options.dataset_random_seed_offset).with_environment()
+        offset, deals = options.dataset_random_seed_offset, options.dialect.deals_to_lanes
+        context = Context(seed_offset=offset, deals_to_lanes=deals).with_environment()
         loader = Loader(
             spec,
             limits,

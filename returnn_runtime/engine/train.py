@@ -170,12 +170,12 @@ class Training(ExitStack):
 
     def _end(self, epoch: int, facts: dict[str, Any], scores: Mapping[str, float], steps: Pass) -> None:
         learner, count, seconds = self.learner, steps.steps_done, steps.seconds
-        learner.optimizers.end_epoch()
+        dialect = self.options.data.dialect
+        learner.optimizers.end_epoch(keeps_gradients=dialect.keeps_gradients_over_epochs)
         learner.step = self._team.after_epoch(learner.step, learner.model, learner.optimizers)
         facts |= {"global_train_step_end": learner.step, "epoch_num_train_steps": count}
         facts |= {"epoch_train_time_secs": round(seconds), **peak_memory(learner.device)}
-        is_bare_too = self.options.data.dialect.has_bare_train_scores
-        self.storage.history.record(epoch, "train", scores, is_bare_too=is_bare_too, **facts)
+        self.storage.history.record(epoch, "train", scores, is_bare_too=dialect.has_bare_train_scores, **facts)
         logger.info("Epoch %d train: %s (%d steps in %.1f s)", epoch, format_scores(scores), count, seconds)
         self._call_hook(learner.options.epoch_end, epoch, "train")
 

@@ -89,12 +89,16 @@ class _Comparison:
             expected[path].append(leaf)
         for path, leaf in self._ours.seen:
             other, calls[path] = counterpart(path, self._terms.mapping), calls[path] + 1
-            for pair in filter(None, (Pair.of(each, leaf, self._masks) for each in expected[other][calls[path] - 1 :][:1])):
+            for pair in filter(
+                None, (Pair.of(each, leaf, self._masks) for each in expected[other][calls[path] - 1 :][:1])
+            ):
                 if path and not pair.is_close(self._terms.rtol, self._terms.atol):
                     culprit = f"{path} ({type(self._candidate.modules[path]).__name__}), by up to {pair.difference:.3g}"
                     return NotEquivalent(f"{message} The first module that differs is {culprit}.{agreeing}", path)
                 agreeing = f" The last that agrees is {path}." if path else agreeing
-        return NotEquivalent(f"{message} No module with a counterpart differs, so see the model's own code.{agreeing}", "")
+        return NotEquivalent(
+            f"{message} No module with a counterpart differs, so see the model's own code.{agreeing}", ""
+        )
 
     def _gradients(self, outputs: Sequence[Pair]) -> int:
         """Of a random sum of the outputs. The candidate's are taken back through the mapping to the reference's."""
@@ -147,7 +151,9 @@ def _backward(
     try:
         if linked := [(out, weight.to(out)) for out, weight in zip(outputs, weights, strict=True) if out.requires_grad]:
             torch.autograd.backward(*map(list, zip(*linked, strict=True)))  # type: ignore[arg-type]
-        return {name: torch.zeros_like(raw) if raw.grad is None else raw.grad.to_dense() for name, raw in sources.items()}
+        return {
+            name: torch.zeros_like(raw) if raw.grad is None else raw.grad.to_dense() for name, raw in sources.items()
+        }
     finally:
         for source, grad in zip(sources.values(), earlier, strict=True):
             source.grad = grad

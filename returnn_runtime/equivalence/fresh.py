@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from returnn_runtime.config import Config, as_global_config, call_user, require
+from returnn_runtime.equivalence.comparison import Terms, compare
 from returnn_runtime.equivalence.verdict import Agreement, NotEquivalent
 from returnn_runtime.tensor import Tensor, TensorDict, batch_dim
 from returnn_runtime.upstream import claim_returnn_name
 from returnn_runtime.workers.shipping import ship
-
-from returnn_runtime.equivalence.comparison import Terms, compare
 
 
 def compare_in_new_process(reference: Any, config_file: str, terms: Terms) -> Agreement:
@@ -59,6 +58,8 @@ def _adopt_dims(terms: Terms, templates: TensorDict) -> None:
     for tensor, key in zip(tensors.values(), keys, strict=False):
         template = templates[key]
         require(len(template.dims) == len(tensor.dims), f'extern_data"]["{key}', f"like the input {tensor}")
-        for own, configured in zip((*tensor.dims, tensor.sparse_dim), (*template.dims, template.sparse_dim), strict=True):
+        for own, configured in zip(
+            (*tensor.dims, tensor.sparse_dim), (*template.dims, template.sparse_dim), strict=True
+        ):
             if own and configured:
                 configured.declare_same_as(own)

@@ -40,7 +40,9 @@ def verify_equivalence(
     if isinstance(inputs, TensorDict):
         inputs = inputs.data
     if not isinstance(inputs, Mapping):
-        inputs = {str(index): each for index, each in enumerate(inputs if isinstance(inputs, tuple | list) else [inputs])}
+        inputs = {
+            str(index): each for index, each in enumerate(inputs if isinstance(inputs, tuple | list) else [inputs])
+        }
     terms = Terms(
         inputs=inputs,
         mapping=mapping or {},

@@ -47,7 +47,7 @@ class Adapter(ForwardCallbackIface):
                 marked.loss.reshape(()),
                 name,
                 scale=marked.scale,
-                use_normalized_loss=bool(count),  # a count of 0 is no error there
+                use_normalized_loss=bool(count),  # as in total_loss
                 custom_inv_norm_factor=count,
             )
 

@@ -1,6 +1,7 @@
 """From MiniReturnn's keys and defaults to RETURNN's."""
 
 import inspect
+import os
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping
 from contextlib import ExitStack
@@ -111,8 +112,10 @@ def _data(options: _Options) -> dict[str, Any]:
     return chunking | {
         "_dialect": Dialect(
             reads_every_key=True,
+            deals_to_lanes=True,
             drops_last_batch=options.batch_drop_last and not is_forward,
             starts_chunks_at_random=starts_at_random,
+            keeps_gradients_over_epochs=True,
             has_bare_train_scores=True,
         ),
         "extern_data": {},
@@ -159,13 +162,11 @@ def _files(options: _Options) -> dict[str, Any]:
     is_forward = options.task == "forward"
     if cleanup := options.cleanup_old_models:
         settings["cleanup_old_models"] = {"keep": [], **(cleanup if isinstance(cleanup, dict) else {})}
-    if options.load and options.load_ignore_missing_vars:
-        entry = {"filename": _with_suffix(options.load), "ignore_missing": True, "init_for_train": not is_forward}
+    may_lack = options.load_ignore_missing_vars
+    if options.load and (may_lack if is_forward else options.start_epoch in ("auto", 1)):
+        # Only its parameters count, and not its epoch or step.
+        is_complete = options.load.endswith(".pt") or os.path.isfile(options.load)
+        file = options.load if is_complete else f"{options.load}.pt"
+        entry = {"filename": file, "ignore_missing": may_lack, "init_for_train": not is_forward}
         settings |= {"load": None, "preload_from_files": options.preload_from_files | {"~load": entry}}  # sorts last
-    elif options.load and not is_forward and options.start_epoch in ("auto", 1):
-        settings |= {"load": None, "import_model_train_epoch1": options.load}
     return settings
-
-
-def _with_suffix(checkpoint: str) -> str:
-    return checkpoint if checkpoint.endswith(".pt") else f"{checkpoint}.pt"

@@ -20,7 +20,9 @@ def main() -> int:
     for side in ("input", "output"):
         parser.add_argument(f"--{side}_names", default="", help=f"the order of the {side}s, separated by commas")
     given = parser.parse_args()
-    input_names, output_names = (list(filter(None, text.split(","))) for text in (given.input_names, given.output_names))
+    input_names, output_names = (
+        list(filter(None, text.split(","))) for text in (given.input_names, given.output_names)
+    )
     claim_returnn_name()
     with logging_to([], given.verbosity), as_global_config(Config()) as config:
         try:

@@ -56,7 +56,9 @@ def _trace(options: _Options, origin: Origin, file: Path, inputs: Sequence[str],
     assert options.forward_step and options.extern_data
     device = select_device(options.model.device)
     templates = ExternData(options.extern_data, device, for_inference=True).templates
-    graph = Graph(load_model(options.model, origin, device), options.forward_step, templates, options.model_outputs).eval()
+    graph = Graph(
+        load_model(options.model, origin, device), options.forward_step, templates, options.model_outputs
+    ).eval()
     raws = graph.made_up(0, device)
     graph.input_names = _ordered(raws, inputs, "input")
     graph.output_names = _ordered(graph.raw_outputs(raws), outputs, "output")

@@ -39,7 +39,9 @@ class Graph(torch.nn.Module):
         raws, seen = {}, set[Dim]()
         for key, template in templates.items():
             arrays = [torch.from_numpy(np.asarray(sequence[key])) for sequence in sequences]
-            padded = torch.nn.utils.rnn.pad_sequence(arrays, batch_first=True) if arrays[0].ndim else torch.stack(arrays)
+            padded = (
+                torch.nn.utils.rnn.pad_sequence(arrays, batch_first=True) if arrays[0].ndim else torch.stack(arrays)
+            )
             raws[key] = padded.to(device, getattr(torch, template.dtype))
             for axis, dim in enumerate(template.dims):
                 if dim.need_masking() and dim not in seen:
@@ -58,7 +60,9 @@ class Graph(torch.nn.Module):
                     count = size if isinstance(size, torch.Tensor) else torch.tensor(size)
                     dim.dyn_size_ext = Tensor("size", (), "int32", raw_tensor=count.int())
         loaded = self._loaded
-        context = RunCtx(stage="forward_step", epoch=loaded.epoch, step=loaded.steps_done, expected_outputs=self._expected)
+        context = RunCtx(
+            stage="forward_step", epoch=loaded.epoch, step=loaded.steps_done, expected_outputs=self._expected
+        )
         with context.active():
             call_user(self._step, model=for_user(self.model), extern_data=inputs)
         context.check_outputs_complete()

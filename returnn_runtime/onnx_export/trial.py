@@ -26,7 +26,9 @@ def try_out(file: Path, graph: Graph, raws: Raws) -> None:
     expected = outputs.as_raw_tensor_dict(include_scalar_dyn_sizes=False)
     try:
         session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-        results = session.run(graph.output_names, {each.name: raws[each.name].cpu().numpy() for each in session.get_inputs()})
+        results = session.run(
+            graph.output_names, {each.name: raws[each.name].cpu().numpy() for each in session.get_inputs()}
+        )
     except Exception as error:  # its own have no common base
         raise ConfigError(f"The exported model fails on other lengths: {error}\n{_ADVICE}") from None
     for name, result in zip(graph.output_names, results, strict=True):
@@ -39,6 +41,8 @@ def try_out(file: Path, graph: Graph, raws: Raws) -> None:
         scale = float(wanted.nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0
         is_off = ~torch.isclose(found, wanted, 0, _TOLERANCE * scale if expected[name].is_floating_point() else 0)
         if is_off.any():
-            extent = f"{int(is_off.sum())} of {is_off.numel()} values, by up to {(found - wanted)[is_off].abs().max():.3g}"
+            extent = (
+                f"{int(is_off.sum())} of {is_off.numel()} values, by up to {(found - wanted)[is_off].abs().max():.3g}"
+            )
             raise ConfigError(f"On other lengths, the exported output {name!r} differs in {extent}. {_ADVICE}")
     logger.info("onnxruntime gives torch's outputs, on other lengths and another batch size.")

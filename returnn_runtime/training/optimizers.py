@@ -70,9 +70,9 @@ class Optimizers:
         for updater in self.updaters.values():
             updater.set_rate(self.rate)
 
-    def end_epoch(self) -> None:
+    def end_epoch(self, *, keeps_gradients: bool = False) -> None:
         for updater in self.updaters.values():
-            updater.end_epoch()
+            updater.end_epoch(keeps_gradients=keeps_gradients)
 
     def state_dict(self) -> dict[str, Any]:
         """For a sole optimizer, the keys of RETURNN's optimizer file, and `updaters`."""

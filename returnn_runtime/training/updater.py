@@ -68,10 +68,11 @@ class Updater:
     def forget_gradients(self) -> None:
         self._kept, self._accumulated = {}, 0
 
-    def end_epoch(self) -> None:
+    def end_epoch(self, *, keeps_gradients: bool = False) -> None:
         """As in RETURNN, left-over gradients are thrown away, and invalid ones are counted anew."""
-        self.forget_gradients()
-        self._invalid_in_a_row = 0
+        self._accumulated = 0
+        if not keeps_gradients:
+            self._kept, self._invalid_in_a_row = {}, 0
 
     def take_over(self, old: "Updater") -> None:
         """The state of an optimizer of the same class. Some keep part of it in their groups, or under other keys."""

@@ -88,12 +88,20 @@ def test_a_right_port_passes_in_both_directions_and_nothing_is_changed():
 @pytest.mark.parametrize(
     ("changes", "message", "module"),
     [
-        ({"norm": rf.LayerNorm(WIDTH, eps=0.1)}, "first module that differs is norm .LayerNorm.*agrees is lstm", "norm"),
+        (
+            {"norm": rf.LayerNorm(WIDTH, eps=0.1)},
+            "first module that differs is norm .LayerNorm.*agrees is lstm",
+            "norm",
+        ),
         ({"mask": lambda x, time: x}, "first module that differs is conv", "conv"),
         ({"rate": 0.3}, "last that agrees is mix", "conv"),
         ({"spread": 0.11}, "differs is mix", "mix"),
         ({"top": 30, "between": lambda x: x * x}, "differs is norm", "norm"),
-        ({"drop": lambda x: rf.dropout(x, 0.2, axis=WIDTH)}, r"number 2 .*\(6,\).*reference's .*\(3, 9, 6\) in dropout", ""),
+        (
+            {"drop": lambda x: rf.dropout(x, 0.2, axis=WIDTH)},
+            r"number 2 .*\(6,\).*reference's .*\(3, 9, 6\) in dropout",
+            "",
+        ),
         ({"between": lambda x: rf.dropout(x, 0.1)}, "number 4 .* missing in the reference", ""),
         ({"between": lambda x: x + 0 * random.random()}, "different amounts from random", None),
         ({"between": lambda x: rf.scaled_gradient(x, 0.5)}, "outputs agree, but the gradient of lstm", "lstm"),
@@ -125,7 +133,11 @@ class Calling(nn.Module):
         lambda x: x * torch.bernoulli(x.sigmoid().detach()) + torch.multinomial(torch.arange(9.0), 6),
         lambda x: torch.native_dropout(x, 0.5, True)[0],
         lambda x: nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.3),
-        lambda x: x + np.random.rand() + torch.rand(6, generator=torch.Generator().manual_seed(random.SystemRandom().randrange(99))),
+        lambda x: (
+            x
+            + np.random.rand()
+            + torch.rand(6, generator=torch.Generator().manual_seed(random.SystemRandom().randrange(99)))
+        ),
     ],
 )
 def test_each_kind_of_draw_is_replayed_and_must_be_used(draw):
@@ -143,7 +155,9 @@ def test_draws_that_cannot_be_compared():
 
 def test_specaugment():
     def augmenting(most):
-        return rf.Functional(lambda x: rf.audio.specaugment(x, spatial_dim=x.dims[1], max_consecutive_spatial_dims=most))
+        return rf.Functional(
+            lambda x: rf.audio.specaugment(x, spatial_dim=x.dims[1], max_consecutive_spatial_dims=most)
+        )
 
     assert verify_equivalence(augmenting(4), augmenting(4), [ragged()]).draws > 2
     with pytest.raises(NotEquivalent):
@@ -153,7 +167,9 @@ def test_specaugment():
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_refactoring_that_joins_matrices_and_checkpoints(reentrant):
     def joined(x, ab):
-        return checkpoint(lambda x: torch.dropout(torch.mul(*ab(x).chunk(2, -1)), 0.5, True), x, use_reentrant=reentrant)
+        return checkpoint(
+            lambda x: torch.dropout(torch.mul(*ab(x).chunk(2, -1)), 0.5, True), x, use_reentrant=reentrant
+        )
 
     apart = Calling(lambda x, a, b: torch.dropout(a(x) * b(x), 0.5, True), a=nn.Linear(6, 2), b=nn.Linear(6, 2))
     mapping = {

@@ -73,6 +73,7 @@ def test_a_training_equals_the_same_loop_written_by_hand(mini):
         def train_step(*, model, data, run_ctx, **_):
             batches.append(data)
             marked(model=model, data=data, run_ctx=run_ctx)
+            run_ctx.mark_as_loss(model.out.bias.sum(), "rare", inv_norm_factor=torch.tensor(run_ctx.global_step % 2))
             if run_ctx.global_step == 0:
                 torch.save(model.state_dict(), "first.pt")
             torch.save(batches, "batches.pt")
@@ -92,7 +93,7 @@ def test_a_training_equals_the_same_loop_written_by_hand(mini):
         ctc = torch.nn.functional.ctc_loss(
             log_probs.transpose(0, 1), data["phonemes"], data["letters:size1"], counts, 0, "sum", zero_infinity=True
         )
-        (ctc / counts.sum() - 0.1 * log_probs.mean() + 1e-4 * log_probs.sum()).backward()
+        (ctc / counts.sum() - 0.1 * log_probs.mean() + weights["out.bias"].sum()).backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 0.3)
         optimizer.step()
         optimizer.zero_grad()

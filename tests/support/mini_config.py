@@ -35,8 +35,7 @@ def train_step(*, model, data, run_ctx, **_):
         log_probs.transpose(0, 1), data["phonemes"], data["letters:size1"], counts, reduction="sum", zero_infinity=True
     )
     run_ctx.mark_as_loss(name="ctc", loss=ctc, inv_norm_factor=counts.sum())
-    run_ctx.mark_as_loss(-log_probs.mean(), "smooth", scale=0.1)
-    run_ctx.mark_as_loss(log_probs.sum() * 1e-4, "rare", inv_norm_factor=torch.tensor(len(counts) % 2))
+    run_ctx.mark_as_loss(-log_probs.float().mean(), "smooth", scale=0.1)
     run_ctx.mark_as_loss(torch.tensor(float(run_ctx.global_step)), "step", scale=0)
 
 
