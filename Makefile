@@ -33,8 +33,9 @@ $(BIN)/python:
 	@touch $@
 
 # Real RETURNN, the oracle of tests and benchmarks. It stays off the import path, so Merope cannot lean on it.
+# Later releases of sentencepiece do not repeat their samples under a seed.
 .venv/.peers: | $(BIN)/python
-	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt
+	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt sentencepiece==0.2.1
 	@touch $@
 
 # What checkouts of Sisyphus and i6_core import. Their tests compare text that this version of black formats.

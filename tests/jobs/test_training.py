@@ -187,6 +187,27 @@ def test_refusals(arguments, message):
         training(**arguments)
 
 
+def test_ranks_are_i6_cores_two_counts():
+    assert training(ranks=1) is training()
+    assert training(ranks=4) is training(horovod_num_processes=4) is not training()
+    spread = training({"other": 1}, ranks=(2, 3))
+    assert spread is training({"other": 1}, horovod_num_processes=6, multi_node_slots=2)
+    assert spread.rqmt["multi_node_slots"] == 2
+
+
+def test_the_progress_mark_changes_with_each_saved_state():
+    job, marks = training(), [None]
+    assert job.progress_mark() is None
+    (models := Path(job.out_model_dir.get_path())).mkdir(parents=True)
+    for second, name in enumerate(["epoch.resume.pt", "epoch.resume.pt", "epoch.001.pt"]):
+        (models / name).touch()
+        os.utime(models / name, (second, second))
+        assert job.progress_mark() not in marks
+        marks.append(job.progress_mark())
+    (models / "epoch.002.pt.partial").touch()
+    assert job.progress_mark() == marks[-1]
+
+
 def test_a_dict_is_no_config():
     with pytest.raises(TypeError, match="must be a ReturnnConfig, not a dict"):
         ReturnnTrainingJob({"backend": "torch"})

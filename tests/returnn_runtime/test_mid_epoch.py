@@ -206,7 +206,7 @@ def test_the_command_saves_on_a_signal_and_leaves_no_process(setup, number, to_a
             assert supervisor.wait(120) == 128 + number
         finally:
             supervisor.kill()
-    assert len(processes) == 2
+    assert len(processes) == 3  # the trainer, its guard and a data worker
     eventually(lambda: not any(is_alive(process.pid) for process in processes), 10)
     assert (folder / "returnn.log").read_text().endswith(f"Interrupted by {number.name}.\n")
     unbroken = run_here(setup(changes, "unbroken"), data_workers=0)

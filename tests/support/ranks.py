@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 LAUNCH = [sys.executable, "-m", "returnn_runtime.launch", "--processes=2"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 
@@ -15,7 +17,14 @@ def in_private_network(command):
     return ["unshare", *user, "--net", "sh", "-c", script, "sh", *map(str, command)]
 
 
+def require_private_network():
+    if (tried := subprocess.run(["env", *in_private_network(["true"])], capture_output=True, text=True)).returncode:
+        reason = f"ranks are tested with unshare and Debian's iproute2: {tried.stderr.strip()}"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def start(folder, *command, **environment):
+    require_private_network()
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **environment}
     with open(folder / "printed", "a") as output:
         return subprocess.Popen(in_private_network(command), cwd=folder, env=environment, stdout=output, stderr=output)
