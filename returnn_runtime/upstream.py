@@ -4,27 +4,27 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 COMPAT_ROOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "compat")
 """The folder that holds `returnn/` and `rnn.py`: the bundled runtime as a `returnn_root`."""
 
-_Class = TypeVar("_Class", bound=type)
+_Named = TypeVar("_Named", bound=Callable[..., Any])
 
 
-def known_as(module: str) -> Callable[[_Class], _Class]:
-    """Give a class the module name that RETURNN has for it, which hashes, pickles and written configs contain."""
+def known_as(module: str) -> Callable[[_Named], _Named]:
+    """Give a class or function the module name that RETURNN has for it, which hashes, pickles and configs contain."""
 
-    def rename(cls: _Class) -> _Class:
-        cls._defined_in, cls.__module__ = cls.__module__, module  # type: ignore[attr-defined]
-        return cls
+    def rename(named: _Named) -> _Named:
+        named._defined_in, named.__module__ = named.__module__, module  # type: ignore[attr-defined]
+        return named
 
     return rename
 
 
-def true_name(cls: type) -> str | None:
-    """`module:name` for a class that is `known_as` RETURNN's, which holds whatever `import returnn` means."""
-    return (module := vars(cls).get("_defined_in")) and f"{module}:{cls.__qualname__}"
+def true_name(named: Callable[..., Any]) -> str | None:
+    """`module:name` for what is `known_as` RETURNN's, which holds whatever `import returnn` means."""
+    return (module := vars(named).get("_defined_in")) and f"{module}:{named.__qualname__}"
 
 
 def claim_returnn_name() -> None:

@@ -1,6 +1,6 @@
 """The outputs of a forward step: as the config announces them, and as the callback gets them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -41,20 +41,6 @@ def per_sequence(output: Tensor, count: int) -> list[Tensor]:
     return pieces
 
 
-class _SequenceDim(Dim):
-    """A dimension with the sizes of one sequence. It equals the batch's, so callbacks can find an axis by that."""
-
-    def __init__(self, whole: Dim, sizes: Tensor) -> None:
-        super().__init__(sizes, name=whole.name, kind=whole.kind)
-        self._whole = whole
-
-    def _identity(self) -> Hashable:
-        return self._whole._identity()
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Dim, (None,), {key: value for key, value in vars(self).items() if key != "_whole"}
-
-
 def _dims_per_sequence(output: Tensor, dim: Dim, count: int) -> list[Dim]:
     sizes = dim.dyn_size_ext
     if sizes is None or batch_dim not in sizes.dims:
@@ -64,7 +50,7 @@ def _dims_per_sequence(output: Tensor, dim: Dim, count: int) -> list[Dim]:
             f"The output {output} lacks the lengths along {dim}. In forward_step, set them as that dimension's "
             "dyn_size_ext.raw_tensor. Those of model_outputs are in rf.get_run_ctx().expected_outputs."
         )
-    return [_SequenceDim(dim, own) for own in per_sequence(sizes, count)]
+    return [dim.with_sizes(own) for own in per_sequence(sizes, count)]
 
 
 def _length(output: Tensor, dim: Dim, room: int) -> int:

@@ -1,7 +1,9 @@
 """Dimensions for the short spelling of a tensor, `{"dim": 80}` or `{"shape": (None,), "sparse": True}`."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from types import EllipsisType
+from typing import Any
 
 from returnn_runtime.tensor.dim import Dim, batch_dim
 
@@ -25,3 +27,22 @@ def dims_from_shape(
         kind = Dim.Types.Feature if axis == feature_axis else Dim.Types.Spatial
         dims.append(Dim(size, name=f"{name}:{kind.name}{axis}", kind=kind))
     return tuple(dims)
+
+
+def sparse_dim_from(
+    name: str, sparse_dim: Dim | None, *, sparse: bool, dim: int | EllipsisType | None, vocab: Any
+) -> Dim | None:
+    """The dimension of the classes, which gets `vocab`."""
+    if isinstance(vocab, dict):
+        vocab = import_module("returnn_runtime.vocabulary").Vocabulary.create_vocab(**vocab)
+    if vocab is not None and sparse_dim is None and dim in (..., None):
+        sparse, dim = True, vocab.num_labels
+    if sparse and sparse_dim is None:
+        if dim is ...:
+            raise ValueError(f"Tensor {name!r} is sparse, so it needs `dim`, the number of classes.")
+        sparse_dim = Dim(dim, name=f"{name}:classes", kind=Dim.Types.Feature)
+    if vocab is not None:
+        if sparse_dim is None or sparse_dim.dimension != vocab.num_labels:
+            raise ValueError(f"Tensor {name!r} must be sparse, with the {vocab.num_labels} classes of its `vocab`.")
+        sparse_dim.vocab = vocab
+    return sparse_dim

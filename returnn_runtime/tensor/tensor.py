@@ -2,15 +2,50 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from types import EllipsisType
+from types import EllipsisType, GenericAlias
 from typing import Any
 
+from returnn_runtime.config import behavior
+from returnn_runtime.tensor import copies, lookups, padding
 from returnn_runtime.tensor.dim import Dim, batch_dim
-from returnn_runtime.tensor.shapes import dims_from_shape
+from returnn_runtime.tensor.elementwise import RawOperation, logical_and, logical_or, with_number, with_tensor
+from returnn_runtime.tensor.raw import as_array, dtype_name, library_of
+from returnn_runtime.tensor.shapes import dims_from_shape, sparse_dim_from
 from returnn_runtime.upstream import known_as
+
+__all__ = ["Tensor", "dtype_name", "wrap"]
+
+_Operator = Callable[["Tensor", Any], "Tensor"]
+_new = object.__new__
+
+
+def _arithmetic(operation: RawOperation) -> tuple[_Operator, _Operator]:
+    def forward(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, Tensor):
+            return with_tensor(self, operation, other)
+        return with_number(self, operation, other)
+
+    def reflected(self: Tensor, other: Any) -> Tensor:
+        return with_number(self, operation, other, is_reflected=True)
+
+    return forward, reflected
+
+
+def _comparison(operation: RawOperation) -> _Operator:
+    apply = _arithmetic(operation)[0]
+
+    def compare(self: Tensor, other: Any) -> Tensor:
+        result = apply(self, other)
+        result.sparse_dim = None
+        return result
+
+    return compare
+
+
+_equal, _not_equal = _comparison(operator.eq), _comparison(operator.ne)
 
 
 @known_as("returnn.tensor.tensor")
@@ -18,7 +53,23 @@ class Tensor:
     """A NumPy array or torch tensor (`raw_tensor`) with named dimensions. Without one it describes what is to come.
 
     Give `dims` and `dtype`, or the short spelling (`dim`, `sparse`, `shape`), which RETURNN calls version 1.
+    The runtime's own code uses `raw`, `wrap` and `holding`, which check nothing.
     """
+
+    __slots__ = ("__weakref__", "_dtype", "_spelling", "dims", "feature_dim", "name", "raw", "sparse_dim")
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the operator to this class
+    size_dtype = "int32"
+
+    name: str
+    dims: tuple[Dim, ...]
+    raw: Any
+    sparse_dim: Dim | None
+    feature_dim: Dim | None
+    _dtype: str | None
+    """None stands for that of `raw`."""
+    _spelling: dict[str, Any] | None
+    """The constructor's rare arguments, which enter a job's hash."""
 
     def __init__(
         self,
@@ -39,25 +90,14 @@ class Tensor:
         time_dim_axis: int | EllipsisType | None = ...,
         batch_dim_axis: int = 0,
         vocab: Any = None,
+        placeholder: Any = None,
     ) -> None:
-        self.name = name
-        self.version = version or (1 if dims is None else 2)
-        if isinstance(vocab, dict):
-            vocab = import_module("returnn_runtime.vocabulary").Vocabulary.create_vocab(**vocab)
-        if vocab is not None and sparse_dim is None and dim in (..., None):
-            sparse, dim = True, vocab.num_labels
-        if sparse and sparse_dim is None:
-            if dim is ...:
-                raise ValueError(f"Tensor {name!r} is sparse, so it needs `dim`, the number of classes.")
-            sparse_dim = Dim(dim, name=f"{name}:classes", kind=Dim.Types.Feature)
-        if vocab is not None:
-            if sparse_dim is None or sparse_dim.dimension != vocab.num_labels:
-                raise ValueError(f"Tensor {name!r} must be sparse, with the {vocab.num_labels} classes of its `vocab`.")
-            sparse_dim.vocab = vocab
-        self.sparse_dim = sparse_dim
-        if dtype is None and self.version > 1:
+        self.name, self.raw = name, None
+        is_short = (version or (1 if dims is None else 2)) == 1
+        self.sparse_dim = sparse_dim_from(name, sparse_dim, sparse=sparse, dim=dim, vocab=vocab)
+        if dtype is None and not is_short:
             raise ValueError(f"Tensor {name!r} has `dims`, so it needs `dtype` too.")
-        self.dtype = dtype or ("int32" if self.sparse else "float32")
+        self._dtype = dtype or ("int32" if self.sparse else "float32")
         dims = dim_tags if dims is None else dims
         if dims is None:
             if batch_dim_axis != 0:
@@ -65,37 +105,57 @@ class Tensor:
             dims = dims_from_shape(name, shape, dim=dim, sparse=self.sparse, has_time=time_dim_axis is not None)
             for varying in (axis for axis in dims[1:] if axis.is_dynamic()):
                 varying.dyn_size_ext = Tensor(f"{varying.name}:size", [batch_dim], "int32")
-        if not all(isinstance(axis, Dim) for axis in dims):
-            raise TypeError(f"Tensor {name!r}: `dims` must hold Dim objects, but is {dims!r}.")
         self.dims = tuple(dims)
+        if not all(isinstance(axis, Dim) for axis in self.dims):
+            raise TypeError(f"Tensor {name!r}: `dims` must hold Dim objects, but is {dims!r}.")
+        spelling: dict[str, Any] = {} if available_for_inference else {"available_for_inference": False}
         if feature_dim is not None:
             feature_dim_axis = self.get_axis_from_description(feature_dim)
-        if isinstance(feature_dim_axis, int):
-            feature_dim_axis = range(len(self.dims))[feature_dim_axis]
-        # An axis that was left open stays out of the hash, unlike one that was set to None.
-        self._axes: dict[str, int | None] = {}
-        if feature_dim_axis is not ... or self.version > 1:
-            self._axes["feature_dim_axis"] = None if feature_dim_axis is ... else feature_dim_axis
-        if time_dim_axis is not ... and self.version == 1:
-            self._axes["time_dim_axis"] = time_dim_axis
-        self.available_for_inference = available_for_inference
-        self.raw_tensor = raw_tensor
+        if is_short:
+            # An axis that was left open stays out of the hash, unlike one that was set to None.
+            given = {"feature_dim_axis": feature_dim_axis, "time_dim_axis": time_dim_axis, "version": 1}
+            spelling |= {key: value for key, value in given.items() if value is not ...}
+        self._spelling = spelling or None
+        self.feature_dim_axis = self._implied_feature_axis() if feature_dim_axis is ... else feature_dim_axis
+        self.raw_tensor = placeholder if raw_tensor is None else raw_tensor
+
+    # Contents
 
     @property
     def raw_tensor(self) -> Any:
-        return self._raw
+        return self.raw
 
     @raw_tensor.setter
     def raw_tensor(self, raw: Any) -> None:
+        dtype = self.dtype
         if raw is not None:
             shape = raw.shape
             if len(shape) != len(self.dims) or any(
-                dim.dimension not in (None, size) for dim, size in zip(self.dims, shape, strict=True)
+                dim.dimension is not None and dim.dimension != size for dim, size in zip(self.dims, shape, strict=True)
             ):
                 raise ValueError(f"{self} cannot hold a raw tensor of shape {tuple(shape)}.")
-            if dtype_name(raw) != self.dtype:
+            if dtype_name(raw) != dtype:
                 raise ValueError(f"{self} cannot hold a raw tensor of dtype {dtype_name(raw)}.")
-        self._raw = raw
+        self.raw, self._dtype = raw, dtype if raw is None else None
+
+    placeholder = raw_tensor
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype or dtype_name(self.raw)
+
+    @dtype.setter
+    def dtype(self, dtype: str) -> None:
+        self._dtype = dtype
+
+    @property
+    def device(self) -> str | None:
+        return None if self.raw is None else str(getattr(self.raw, "device", "cpu"))
+
+    def reset(self) -> None:
+        self.raw_tensor = None
+
+    # Dimensions
 
     @property
     def sparse(self) -> bool:
@@ -103,27 +163,34 @@ class Tensor:
 
     @property
     def feature_dim_axis(self) -> int | None:
-        if "feature_dim_axis" in self._axes or self.sparse:
-            return self._axes.get("feature_dim_axis")
+        if self.feature_dim is None:
+            return None
+        same = [axis for axis, dim in enumerate(self.dims) if dim is self.feature_dim]
+        return same[-1] if same else self.get_axis_from_description(self.feature_dim)
+
+    @feature_dim_axis.setter
+    def feature_dim_axis(self, axis: int | None) -> None:
+        self.feature_dim = None if axis is None else self.dims[axis]
+
+    def _implied_feature_axis(self) -> int | None:
+        if self.version > 1 or self.sparse:
+            return None
         return max((axis for axis, dim in enumerate(self.dims) if dim.is_static()), default=None)
 
     @property
-    def feature_dim(self) -> Dim | None:
-        return None if self.feature_dim_axis is None else self.dims[self.feature_dim_axis]
-
-    @feature_dim.setter
-    def feature_dim(self, dim: Dim | None) -> None:
-        self._axes = self._axes | {"feature_dim_axis": None if dim is None else self.get_axis_from_description(dim)}
+    def feature_dim_or_sparse_dim(self) -> Dim | None:
+        return self.sparse_dim or self.feature_dim
 
     @property
     def dim(self) -> int | None:
         """The number of classes or of features."""
-        dim = self.sparse_dim or self.feature_dim
+        dim = self.feature_dim_or_sparse_dim
         return None if dim is None else dim.dimension
 
     @property
     def vocab(self) -> Any:
-        return self.sparse_dim and self.sparse_dim.vocab
+        dim = self.feature_dim_or_sparse_dim
+        return None if dim is None else dim.vocab
 
     @property
     def ndim(self) -> int:
@@ -152,77 +219,165 @@ class Tensor:
         return set(self.dims)
 
     @property
-    def device(self) -> str | None:
-        return None if self._raw is None else str(getattr(self._raw, "device", "cpu"))
+    def batch_dim_axis(self) -> int | None:
+        return next((axis for axis, dim in enumerate(self.dims) if dim.is_batch_dim()), None)
 
-    def get_axis_from_description(self, dim: Dim) -> int:
-        if dim not in self.dims:
-            raise ValueError(f"{self} has no dimension {dim}.")
-        return self.dims.index(dim)
+    @property
+    def time_dim_axis(self) -> int | None:
+        """That of the first dynamic dimension that is not the batch."""
+        return next((axis for axis, dim in enumerate(self.dims) if dim.is_dynamic() and not dim.is_batch_dim()), None)
 
-    def get_batch_dim_tag(self) -> Dim:
-        return self.dims[self.get_axis_from_description(batch_dim)]
+    find_matching_dim_map = lookups.find_matching_dim_map
+    get_axes_from_description = lookups.get_axes_from_description
+    get_axis_from_description = lookups.get_axis_from_description
+    get_batch_dim_tag = lookups.get_batch_dim_tag
+    get_dim = lookups.get_dim
+    get_dim_tag = lookups.get_dim_tag
+    get_dyn_size_tags = lookups.get_dyn_size_tags
+    get_sequence_lengths = lookups.get_sequence_lengths
+    get_time_dim_tag = lookups.get_time_dim_tag
+    have_batch_axis = lookups.have_batch_axis
+    have_feature_axis = lookups.have_feature_axis
+    have_time_axis = lookups.have_time_axis
+    remaining_dims = lookups.remaining_dims
+    verify_out_shape = lookups.verify_out_shape
 
-    def get_time_dim_tag(self) -> Dim:
-        """The first dynamic dimension that is not the batch."""
-        for dim in self.dims:
-            if dim.is_dynamic() and not dim.is_batch_dim():
-                return dim
-        raise ValueError(f"{self} has no time dimension.")
+    # Copies
 
-    def get_sequence_lengths(self) -> Any:
-        return self.get_time_dim_tag().get_size_tensor().raw_tensor
+    def holding(self, raw: Any, name: str | None = None) -> Tensor:
+        """A copy on `raw`, in its dtype, where `raw` is known to fit."""
+        twin = _new(Tensor)
+        twin.name = name or self.name
+        twin.dims = self.dims
+        twin.raw = raw
+        twin.sparse_dim = self.sparse_dim
+        twin.feature_dim = self.feature_dim
+        twin._dtype = self.dtype if raw is None else None
+        twin._spelling = self._spelling
+        return twin
+
+    def holding_as(self, raw: Any, dims: tuple[Dim, ...]) -> Tensor:
+        """Like `holding`, with other dimensions. The feature dimension is kept if it is among them."""
+        feature = self.feature_dim
+        if feature is not None and not (dims and (dims[-1] is feature or feature in dims)):
+            feature = None
+        return wrap(raw, dims, self.sparse_dim, feature, self.name)
 
     def copy(self, name: str | None = None) -> Tensor:
         """Another `Tensor` on the same raw tensor."""
-        twin = object.__new__(Tensor)
-        vars(twin).update(vars(self), name=name or self.name)
-        return twin
+        return self.holding(self.raw, name)
 
     def copy_template(self, name: str | None = None, *, dtype: str | None = None) -> Tensor:
-        template = self.copy(name)
-        template._raw, template.dtype = None, dtype or self.dtype
+        template = self.holding(None, name)
+        template._dtype = dtype or template._dtype
         return template
 
-    def holding(self, raw: Any, name: str | None = None) -> Tensor:
-        """A copy on `raw`, in its dtype. For the runtime's own use, where `raw` is known to fit."""
-        twin = self.copy(name)
-        twin._raw, twin.dtype = raw, self.dtype if raw is None else dtype_name(raw)
-        return twin
+    copy_add_dim_by_tag = copies.copy_add_dim_by_tag
+    copy_as_batch_major = copies.copy_as_batch_major
+    copy_as_time_major = copies.copy_as_time_major
+    copy_compatible_to = copies.copy_compatible_to
+    copy_compatible_to_dims = copies.copy_compatible_to_dims
+    copy_compatible_to_dims_raw = copies.copy_compatible_to_dims_raw
+    copy_move_axis = copies.copy_move_axis
+    copy_swap_axes = copies.copy_swap_axes
+    copy_template_excluding_axis = copies.copy_template_excluding_axis
+    copy_template_new_dim_tags = copies.copy_template_new_dim_tags
+    copy_template_replace_dim_tag = copies.copy_template_replace_dim_tag
+    copy_transpose = copies.copy_transpose
+    copy_with_feature_last = copies.copy_with_feature_last
 
-    def copy_template_new_dim_tags(self, dims: Sequence[Dim]) -> Tensor:
-        """A template with other dimensions. The feature dimension is kept if it is among them."""
-        template = self.copy_template()
-        template.dims, template._axes = tuple(dims), {}
-        template.feature_dim = self.feature_dim if self.feature_dim in template.dims else None
-        return template
+    copy_masked = padding.copy_masked
+    get_sequence_mask_broadcast = padding.get_sequence_mask_broadcast
+    get_sequence_mask_tensor = padding.get_sequence_mask_tensor
 
-    def copy_transpose(self, dims: Sequence[Dim]) -> Tensor:
-        if tuple(dims) == self.dims:
-            return self.copy()
-        if len(dims) != len(self.dims) or set(dims) != self.dims_set:
-            raise ValueError(f"{self} cannot be put in the order {list(dims)}: the dimensions differ.")
-        moved = self.copy_template_new_dim_tags(dims)
-        moved.raw_tensor = None if self._raw is None else self.copy_compatible_to_dims_raw(dims)
-        return moved
+    # Operators
 
-    def copy_compatible_to_dims_raw(self, dims: Sequence[Dim]) -> Any:
-        """The raw tensor with its axes in the order of `dims`, and an axis of size 1 for each that it lacks."""
-        order = [self.dims.index(dim) for dim in dims if dim in self.dims]
-        if sorted(order) != list(range(len(self.dims))):
-            raise ValueError(f"{self} does not fit the dimensions {list(dims)}.")
-        raw = self._raw.permute(order) if hasattr(self._raw, "permute") else self._raw.transpose(order)
-        return raw[tuple(slice(None) if dim in self.dims else None for dim in dims)]
+    __add__, __radd__ = _arithmetic(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
+    __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv)
+    __mod__, __rmod__ = _arithmetic(operator.mod)
+    __pow__, __rpow__ = _arithmetic(operator.pow)
+    __and__, __rand__ = _arithmetic(logical_and)
+    __or__, __ror__ = _arithmetic(logical_or)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+    def __eq__(self, other: object) -> Any:
+        return _equal(self, other) if self._can_compare(other) else self is other
+
+    def __ne__(self, other: object) -> Any:
+        return _not_equal(self, other) if self._can_compare(other) else self is not other
+
+    __hash__ = object.__hash__
+
+    def _can_compare(self, other: object) -> bool:
+        if isinstance(other, Tensor):
+            return self.raw is not None and other.raw is not None
+        if isinstance(other, str):
+            return self.raw is not None and self.dtype == "string"
+        return self.raw is not None and (isinstance(other, int | float | complex) or hasattr(other, "ndim"))
+
+    def _mapped(self, function: str) -> Tensor:
+        return self.holding(as_array(getattr(library_of(self.raw), function)(self.raw)))
+
+    def __neg__(self) -> Tensor:
+        return self._mapped("negative")
+
+    def __invert__(self) -> Tensor:
+        return self._mapped("logical_not")
+
+    def __abs__(self) -> Tensor:
+        return self._mapped("abs")
+
+    def __ceil__(self) -> Tensor:
+        return self._mapped("ceil")
+
+    def __floor__(self) -> Tensor:
+        return self._mapped("floor")
+
+    def __bool__(self) -> bool:
+        if behavior.is_on("tensor_bool_raises"):
+            raise TypeError(f"{self} has no truth value. Ask `is not None`, or use its raw_tensor or rf.cond.")
+        return True
+
+    # Short cuts to the frontend, which is a layer above
+
+    def mark_as_loss(self, name: str, **options: Any) -> None:
+        _frontend().get_run_ctx().mark_as_loss(self, name, **options)
+
+    def mark_as_output(self, name: str, *, shape: Sequence[Dim] | None = None) -> None:
+        _frontend().get_run_ctx().mark_as_output(self, name, dims=shape)
+
+    def mark_as_default_output(self, *, shape: Sequence[Dim] | None = None) -> None:
+        self.mark_as_output("output", shape=shape)
+
+    def num_elements(self) -> Any:
+        return _frontend().num_elements_of_shape(self.dims)
+
+    # Hashes and pickles
+
+    @property
+    def version(self) -> int:
+        return 1 if "version" in (self._spelling or ()) else 2
+
+    @property
+    def available_for_inference(self) -> bool:
+        return "available_for_inference" not in (self._spelling or ())
+
+    @available_for_inference.setter
+    def available_for_inference(self, is_available: bool) -> None:
+        others = {key: value for key, value in (self._spelling or {}).items() if key != "available_for_inference"}
+        self._spelling = others if is_available else others | {"available_for_inference": False}
 
     def get_kwargs(self) -> dict[str, Any]:
         """The arguments that make this template again. They are also what enters a job's hash."""
-        kwargs: dict[str, Any] = {"name": self.name, "dims": self.dims, "dtype": self.dtype, **self._axes}
+        kwargs: dict[str, Any] = {"name": self.name, "dims": self.dims, "dtype": self.dtype, **(self._spelling or {})}
+        if self.version > 1 or "feature_dim_axis" in kwargs or self.feature_dim_axis != self._implied_feature_axis():
+            kwargs["feature_dim_axis"] = self.feature_dim_axis
         if self.sparse:
             kwargs["sparse_dim"] = self.sparse_dim
-        if self.version == 1:
-            kwargs["version"] = 1
-        if not self.available_for_inference:
-            kwargs["available_for_inference"] = False
         return kwargs
 
     def _sis_hash(self) -> bytes:
@@ -231,16 +386,38 @@ class Tensor:
         encoded: bytes = sis_hash_helper(self.get_kwargs())
         return encoded
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {slot: getattr(self, slot) for slot in Tensor.__slots__[1:]} | getattr(self, "__dict__", {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_axes" in state:  # as the first releases stored it
+            arguments = {key: value for key, value in state.items() if not key.startswith("_")}
+            Tensor.__init__(self, **arguments, **state["_axes"], raw_tensor=state["_raw"])
+            return
+        for key, value in state.items():
+            if key in Tensor.__slots__:
+                object.__setattr__(self, key, value)
+            else:
+                vars(self)[key] = value
+
     def __repr__(self) -> str:
         sparse = f", sparse_dim={self.sparse_dim}" if self.sparse else ""
-        return f"Tensor({self.name!r}, {list(self.dims)}, {self.dtype!r}{sparse})"
+        return f"{type(self).__name__}({self.name!r}, {list(self.dims)}, {self.dtype!r}{sparse})"
 
 
-def dtype_name(raw: Any) -> str:
-    """The name of the dtype of a NumPy array or torch tensor, such as "float32" or "string"."""
-    return "string" if getattr(raw.dtype, "kind", "") in ("U", "O") else _name_of(raw.dtype)
+def wrap(
+    raw: Any, dims: tuple[Dim, ...], sparse_dim: Dim | None = None, feature_dim: Dim | None = None, name: str = "tensor"
+) -> Tensor:
+    """A `Tensor` on `raw` without any check, for operations that know their result. `dims` must be a tuple."""
+    tensor = _new(Tensor)
+    tensor.name = name
+    tensor.dims = dims
+    tensor.raw = raw
+    tensor.sparse_dim = sparse_dim
+    tensor.feature_dim = feature_dim
+    tensor._dtype = tensor._spelling = None
+    return tensor
 
 
-@functools.cache  # NumPy takes microseconds to print a dtype
-def _name_of(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
+def _frontend() -> Any:
+    return import_module("returnn_runtime.frontend")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from returnn_runtime.tensor.tensor import Tensor
+from returnn_runtime.tensor.dim import Dim, batch_dim
+from returnn_runtime.tensor.tensor import Tensor, dtype_name
 from returnn_runtime.upstream import known_as
 
 
@@ -40,6 +41,59 @@ class TensorDict:
             tensor.raw_tensor = None
             for dim in tensor.dims:
                 dim.reset_eager()
+
+    def all_dims(self) -> list[Dim]:
+        return list(dict.fromkeys(dim for tensor in self.data.values() for dim in tensor.dims))
+
+    def as_raw_tensor_dict(
+        self,
+        *,
+        include_const_sizes: bool = False,
+        include_scalar_dyn_sizes: bool = True,
+        exclude_duplicate_dims: bool = False,
+        expected_value_type: Any = object,
+    ) -> dict[str, Any]:
+        """Each raw tensor under its key, followed by the sizes of its axes under "key:size0" and so on."""
+        raws = {}
+        for key, item in self._entries(once=exclude_duplicate_dims):
+            if isinstance(item, Tensor):
+                raws[key] = item.raw
+            elif item.is_static():
+                if include_const_sizes:
+                    raws[key] = item.dimension
+            elif include_scalar_dyn_sizes or item.need_masking():
+                raws[key] = item.get_size_tensor().raw
+        for key, raw in raws.items():
+            if not isinstance(raw, expected_value_type):
+                raise TypeError(f"Expected {expected_value_type} for {key!r}, but got {type(raw)}.")
+        return raws
+
+    def assign_from_raw_tensor_dict_(
+        self,
+        raw_tensor_dict: Mapping[str, Any],
+        *,
+        with_scalar_dyn_sizes: bool = True,
+        duplicate_dims_are_excluded: bool = False,
+    ) -> None:
+        """The reverse of `as_raw_tensor_dict`."""
+        for key, item in self._entries(once=duplicate_dims_are_excluded):
+            if isinstance(item, Tensor):
+                item.raw_tensor = raw_tensor_dict[key]
+            elif item.is_dynamic():
+                item.reset_eager()
+                if with_scalar_dyn_sizes or item.need_masking():
+                    known, raw = item.dyn_size_ext, raw_tensor_dict[key]
+                    dims = [batch_dim][: raw.ndim] if known is None else known.dims
+                    item.dyn_size_ext = Tensor(key, dims, dtype_name(raw), raw_tensor=raw)
+
+    def _entries(self, *, once: bool) -> Iterator[tuple[str, Tensor | Dim]]:
+        seen: set[Dim] = set()
+        for key, tensor in self.data.items():
+            yield key, tensor
+            for axis, dim in enumerate(tensor.dims):
+                if not (once and dim in seen):
+                    yield f"{key}:size{axis}", dim
+                seen.add(dim)
 
     def __contains__(self, key: str) -> bool:
         return key in self.data

@@ -47,7 +47,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             and not _can_be_imported(value.__module__)
         ):
             raise pickle.PicklingError(f"{value.__name__} uses globals(), where get_global_config() would do")
-        if isinstance(value, type) and (name := true_name(value)):
+        if isinstance(value, type | FunctionType) and (name := true_name(value)):
             return pkgutil.resolve_name, (name,)
         if isinstance(value, type | FunctionType) and value.__module__ not in self._seen_modules:
             self._seen_modules.add(name := value.__module__)
