@@ -1,11 +1,14 @@
 """One loss of one step."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
-import torch
-
 from returnn_runtime.frontend.masking import sum_and_count, sum_values
-from returnn_runtime.tensor import Tensor
+from returnn_runtime.lazy import torch
+from returnn_runtime.tensor import Tensor, wrap
+
+__all__ = ["Loss"]
 
 
 @dataclass(kw_only=True)
@@ -36,3 +39,15 @@ class Loss:
         if self.use_normalized_loss:
             term = term * torch.as_tensor(self.count, dtype=term.dtype).reciprocal()
         return term if self.scale == 1 else term * self.scale
+
+    def get_summed_loss(self) -> Tensor:
+        return wrap(self.total, ())
+
+    def get_mean_loss(self) -> Tensor:
+        return wrap(self.total / self.count, ())
+
+    def get_inv_norm_factor(self) -> Tensor | int:
+        return self.count if isinstance(self.count, int) else wrap(self.count, ())
+
+    def get_scaled_reduced_loss(self) -> Tensor:
+        return wrap(self.objective(), ())

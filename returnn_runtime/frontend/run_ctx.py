@@ -1,17 +1,22 @@
 """The run context, where a step function leaves its losses or outputs."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.frontend.convert import convert_to_tensor
 from returnn_runtime.frontend.loss import Loss
-from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
+from returnn_runtime.lazy import torch
+from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim, wrap
+
+__all__ = ["RunCtx", "get_run_ctx", "get_run_ctx_step", "init_forward_step_run_ctx", "init_train_step_run_ctx"]
+
+_Function = Callable[..., Any]
 
 
 @dataclass(kw_only=True)
@@ -25,6 +30,7 @@ class RunCtx:
     expected_outputs: TensorDict | None = None
     losses: dict[str, Loss] = field(default_factory=dict)
     outputs: TensorDict = field(default_factory=TensorDict)
+    _train_flags: dict[_Function | None, Any] = field(default_factory=dict, repr=False)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -34,6 +40,28 @@ class RunCtx:
             yield
         finally:
             _current.reset(token)
+
+    @contextmanager
+    def train_flag_ctx(self, train_flag: Any, *, func: _Function | Sequence[_Function] | None = None) -> Iterator[None]:
+        """Switch training on or off for a while: for everything, or only for `func`, such as `rf.dropout`."""
+        before = self.train_flag, self._train_flags
+        if func is None:
+            self.train_flag = train_flag
+        else:
+            self._train_flags = before[1] | dict.fromkeys(func if isinstance(func, Sequence) else [func], train_flag)
+        try:
+            yield
+        finally:
+            self.train_flag, self._train_flags = before
+
+    def is_train_flag_enabled(self, *, func: _Function | None) -> Any:
+        return self._train_flags.get(func, self.train_flag)
+
+    def get_step_tensor(self) -> Tensor:
+        return convert_to_tensor(self.step)
+
+    def get_epoch_tensor(self) -> Tensor:
+        return convert_to_tensor(self.epoch)
 
     def mark_as_loss(
         self,
@@ -93,6 +121,9 @@ class RunCtx:
             raise ConfigError("The step marked nothing to train on. Call rf.get_run_ctx().mark_as_loss(loss, name).")
         return sum(terms[1:], terms[0])
 
+    def total_loss(self) -> Tensor:
+        return wrap(self.objective(), ())
+
     def check_outputs_complete(self) -> None:
         for name in self.expected_outputs.data if self.expected_outputs else ():
             if name not in self.outputs:
@@ -114,10 +145,19 @@ class RunCtx:
 
 
 _current: ContextVar[RunCtx | None] = ContextVar("run_ctx", default=None)
+_outside_steps = RunCtx(stage="init")
 
 
 def get_run_ctx() -> RunCtx:
-    return _current.get() or RunCtx(stage="init")
+    return _current.get() or _outside_steps
+
+
+def get_run_ctx_step() -> Tensor:
+    return get_run_ctx().get_step_tensor()
+
+
+def reset_run_ctx() -> None:
+    _current.set(None)
 
 
 def init_train_step_run_ctx(*, train_flag: bool = True, step: int = 0, epoch: int = 1) -> None:

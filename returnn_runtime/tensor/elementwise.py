@@ -19,7 +19,11 @@ _NUMBERS = (int, float, complex, str)
 def with_tensor(
     a: Tensor, operation: RawOperation, b: Tensor, broadcast: bool | None = False, order: Sequence[Dim] | None = None
 ) -> Tensor:
-    """Match the axes by their dimensions. Unless `broadcast` is on, one of the two must have them all."""
+    """Match the axes by their dimensions. Unless `broadcast` is on, one of the two must have them all.
+
+    That one decides the order of the result, and its feature and sparse dimension.
+    """
+    model = a
     dims, other, raw_a, raw_b = a.dims, b.dims, a.raw, b.raw
     if raw_a is None or raw_b is None:
         raise ValueError(f"Cannot compute with {a if raw_a is None else b}: it is a template, without values.")
@@ -28,8 +32,12 @@ def with_tensor(
         dims = joined(dims, other)
         if len(dims) > len(a.dims):
             if len(dims) == len(other):
-                dims = other
-            elif not broadcast:
+                dims, model = other, b
+            elif broadcast:
+                model = a.copy()
+                model.feature_dim = _agreed(a.feature_dim, b.feature_dim)
+                model.sparse_dim = _agreed(a.sparse_dim, b.sparse_dim)
+            else:
                 raise ValueError(
                     f"{a} and {b} each have a dimension that the other lacks. If both are to be broadcast, "
                     "use rf.combine_bc or rf.compare_bc."
@@ -40,12 +48,8 @@ def with_tensor(
         raw_a = align(raw_a, a.dims, dims) if a.dims else raw_a
         raw_b = align(raw_b, other, dims) if other else raw_b
     raw = operation(raw_a, raw_b)
-    result = a.holding(raw if dims else as_array(raw))
+    result = model.holding(raw if dims else as_array(raw))
     result.dims = dims
-    if b.feature_dim is not a.feature_dim:
-        result.feature_dim = _agreed(a.feature_dim, b.feature_dim)
-    if b.sparse_dim is not a.sparse_dim:
-        result.sparse_dim = _agreed(a.sparse_dim, b.sparse_dim)
     return result
 
 

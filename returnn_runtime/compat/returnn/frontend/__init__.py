@@ -1,28 +1,32 @@
 """RETURNN's `returnn.frontend`."""
 
-from returnn_runtime.frontend import (
-    Loss,
-    RunCtx,
-    convert_to_tensor,
-    get_run_ctx,
-    init_forward_step_run_ctx,
-    init_train_step_run_ctx,
-    select_backend_torch,
-)
-from returnn_runtime.tensor import Dim, Tensor
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 
-__all__ = [
-    "Dim",
-    "Loss",
-    "RunCtx",
-    "Tensor",
-    "convert_to_tensor",
-    "get_run_ctx",
-    "init_forward_step_run_ctx",
-    "init_train_step_run_ctx",
-    "select_backend_torch",
-]
+# These modules are named like a function. Importing one later would put it in that function's place.
+for _name in [
+    "assert_",
+    "build_from_dict",
+    "cond",
+    "control_flow_ctx",
+    "conv",
+    "dropout",
+    "gradient",
+    "label_smoothing",
+    "matmul",
+    "reduce",
+]:
+    if _find_spec(f"{__name__}.{_name}"):
+        _import_module(f"{__name__}.{_name}")
+
+from returnn.frontend.types import *
+from returnn_runtime.frontend import *
+from returnn_runtime.frontend.building import missing_from_rf as _missing_from_rf
+from returnn_runtime.modules import *
 
 
 def __getattr__(name: str) -> object:
-    raise AttributeError(f"rf.{name} is not part of Merope's runtime. docs/runtime.md lists what is.")
+    """RETURNN's submodules are attributes too, as in `rf.audio.specaugment`."""
+    if name.isidentifier() and _find_spec(f"{__name__}.{name}"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(_missing_from_rf(name))

@@ -1,5 +1,6 @@
 """RETURNN's `returnn.frontend.run_ctx`."""
 
-from returnn_runtime.frontend import Loss, RunCtx, get_run_ctx, init_forward_step_run_ctx, init_train_step_run_ctx
-
-__all__ = ["Loss", "RunCtx", "get_run_ctx", "init_forward_step_run_ctx", "init_train_step_run_ctx"]
+from returnn_runtime.frontend.loss import *
+from returnn_runtime.frontend.run_ctx import *
+from returnn_runtime.frontend.run_ctx import reset_run_ctx as reset_run_ctx
+from returnn_runtime.tensor import batch_dim as batch_dim

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.backend`."""
+
+from returnn_runtime.frontend.backend import *

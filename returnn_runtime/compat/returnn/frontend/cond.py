@@ -1,0 +1,5 @@
+"""RETURNN's `returnn.frontend.cond`."""
+
+from returnn_runtime.frontend import cond
+
+__all__ = ["cond"]

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.const`."""
+
+from returnn_runtime.frontend.constants import *

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.device`."""
+
+from returnn_runtime.frontend.devices import *

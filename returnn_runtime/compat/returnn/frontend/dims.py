@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.dims`."""
+
+from returnn_runtime.frontend.dims import *

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.dropout`."""
+
+from returnn_runtime.frontend.dropping import *

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.dtype`."""
+
+from returnn_runtime.frontend.dtypes import *

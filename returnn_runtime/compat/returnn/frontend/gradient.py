@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.gradient`."""
+
+from returnn_runtime.frontend.gradients import *

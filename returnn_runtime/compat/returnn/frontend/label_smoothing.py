@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.label_smoothing`."""
+
+from returnn_runtime.frontend.smoothing import *

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.loop`."""
+
+from returnn_runtime.frontend.control import *

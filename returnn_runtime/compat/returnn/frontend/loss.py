@@ -1,0 +1,4 @@
+"""RETURNN's `returnn.frontend.loss`."""
+
+from returnn_runtime.frontend.criteria import *
+from returnn_runtime.frontend.ctc import *

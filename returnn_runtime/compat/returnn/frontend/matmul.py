@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.matmul`."""
+
+from returnn_runtime.frontend.products import *

@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.nested`."""
+
+from returnn_runtime.frontend.nested import *

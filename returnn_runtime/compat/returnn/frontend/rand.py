@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.rand`."""
+
+from returnn_runtime.frontend.draws import *

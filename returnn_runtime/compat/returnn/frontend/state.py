@@ -1,0 +1,3 @@
+"""RETURNN's `returnn.frontend.state`."""
+
+from returnn_runtime.frontend.state import *
