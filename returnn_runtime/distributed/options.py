@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from returnn_runtime.config import read_options
+from returnn_runtime.config.behavior import holds_in
 from returnn_runtime.errors import ConfigError
 
 _WHERE = 'config["torch_distributed"]'
@@ -34,7 +35,7 @@ class DistributedOptions:
 
     @classmethod
     def read(cls, values: Mapping[str, Any], behavior_version: int) -> Self:
-        defaults = {"sync_complete_frac": behavior_version >= 33, "sync_at_epoch_end": behavior_version >= 38}
+        defaults = {flag: holds_in(behavior_version, flag) for flag in ("sync_complete_frac", "sync_at_epoch_end")}
         return read_options(cls, defaults | {key: value for key, value in values.items() if value is not None}, _WHERE)
 
     @property

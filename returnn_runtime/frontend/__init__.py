@@ -219,12 +219,15 @@ from returnn_runtime.frontend.slicing import repeat, reverse_sequence, shift_lef
 from returnn_runtime.frontend.smoothing import label_smoothed_log_prob_gradient, label_smoothing, smooth_one_hot
 from returnn_runtime.frontend.sorting import search_sorted, sort, top_k_mask, top_p_mask
 from returnn_runtime.frontend.state import State
+from returnn_runtime.tensor import Dim, Tensor
 from returnn_runtime.upstream import known_as
 
 __all__ = [
+    "Dim",
     "Loss",
     "RunCtx",
     "State",
+    "Tensor",
     "abs",
     "add",
     "assert_",

@@ -47,7 +47,7 @@ def range_over_dim_strided(
 
 def range_over_merged_dims(dims: Sequence[Dim], *, dtype: str | None = None, device: Any = None) -> Tensor:
     """Each element's place in the flattened tensor."""
-    flat = range_over_dim(math.prod(dims[1:], start=dims[0]), dtype=dtype, device=device)  # type: ignore[call-overload]
+    flat = range_over_dim(math.prod(dims[1:], start=dims[0]), dtype=dtype, device=device)
     return flat.holding_as(flat.raw.reshape([dim.extent for dim in dims]), tuple(dims))
 
 
@@ -58,7 +58,8 @@ def linspace_over_dim(
     steps = range_over_dim(dim, dtype=dtype or defaults.float_dtype, device=device)
     sizes = dim.get_size_tensor(device=steps.device)
     fractions = with_tensor(steps, torch.div, sizes.holding(sizes.raw.clamp_min(1)), broadcast=True)
-    return fractions * (end - start) + start
+    spaced: Tensor = fractions * (end - start) + start
+    return spaced
 
 
 def with_axis(source: Tensor, axis: int, raw: Any, dim: Dim) -> Tensor:
@@ -112,7 +113,7 @@ def num_elements_of_shape(
     dims = as_dims(dims)
     device = device or (None if source is None else source.device)
     if not use_mask:
-        return math.prod(dim.get_dim_value_tensor() for dim in dims)  # type: ignore[type-var]
+        return math.prod(dim.get_dim_value_tensor() for dim in dims)
     sizes = [dim.get_size_tensor_or_int(device=device) for dim in dims]
     # A dimension that other sizes vary over is counted by summing over it.
     summed = [dim for dim in dims if any(isinstance(size, Tensor) and dim in size.dims for size in sizes)]

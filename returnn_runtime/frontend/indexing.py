@@ -62,7 +62,7 @@ def where(cond: Tensor | bool, true_: Operand, false_: Operand, *, allow_broadca
     raw = torch.where(
         raw_over(cond, dims).to(device), *(_branch(side, dims, dtype, device) for side in (true_, false_))
     )
-    sparse_dim = next((side.sparse_dim for side in tensors if side.sparse_dim), None)
+    sparse_dim = next((side.sparse_dim for side in tensors if side.sparse_dim and not dtype.is_floating_point), None)
     return wrap(raw, dims, sparse_dim, next((side.feature_dim for side in tensors if side.feature_dim), None))
 
 

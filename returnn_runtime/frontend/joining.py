@@ -9,10 +9,11 @@ from returnn_runtime.config import behavior
 from returnn_runtime.frontend.arguments import result_dim
 from returnn_runtime.frontend.arithmetic import combine_bc, compare_bc
 from returnn_runtime.frontend.dims import range_over_dim
-from returnn_runtime.frontend.indexing import gather
+from returnn_runtime.frontend.packing import compacted
 from returnn_runtime.lazy import F, torch
 from returnn_runtime.tensor import Dim, Tensor, wrap
 from returnn_runtime.tensor.axes import align, axis_of, joined, replaced
+from returnn_runtime.tensor.raw import where
 from returnn_runtime.tensor.sizes import memo_of
 
 __all__ = ["concat", "concat_features", "cum_concat_step", "pad"]
@@ -45,8 +46,7 @@ def concat(
     if not closes_gaps:
         return result, whole
     out_dim = result_dim(out_dim, sum(dims[1:], dims[0]))
-    closed = gather(result, indices=_skipping_gaps(dims, out_dim, whole, first.device), axis=whole)
-    return closed.copy_masked(0, dims=[out_dim]), out_dim
+    return compacted(result, whole, _skipping_gaps(dims, out_dim, whole, first.device), out_dim), out_dim
 
 
 def _end_to_end(parts: Sequence[Dim | int]) -> Dim:
@@ -69,7 +69,8 @@ def concat_features(*sources: Tensor, allow_broadcast: bool = False) -> Tensor:
     pairs = [(source, source.feature_dim) for source in sources if source.feature_dim]
     if len(pairs) != len(sources):
         raise ValueError(f"Each of {list(sources)} needs a feature_dim. Set it, or use rf.concat.")
-    result, result.feature_dim = concat(*pairs, allow_broadcast=allow_broadcast)
+    result, features = concat(*pairs, allow_broadcast=allow_broadcast)
+    result.feature_dim = features
     return result
 
 
@@ -86,7 +87,7 @@ def pad(
     """Add to the left and right of each of `axes`. `mode` is as in torch, and `value` may be a tensor."""
     per_sequence = behavior.is_on("pad_per_sequence") if handle_dynamic_dims is None else handle_dynamic_dims
     new_dims = []
-    for dim, amounts, out_dim in zip(axes, padding, out_dims or [None] * len(axes), strict=True):
+    for number, (dim, amounts) in enumerate(zip(axes, padding, strict=True)):
         left, right = (Dim(amount, name="pad") if isinstance(amount, Tensor) else amount for amount in amounts)
         moves_ends = _varies(left) or (dim.need_masking() and (right != 0 or mode == "circular"))
         if moves_ends and per_sequence and (_varies(left) or mode != "constant"):
@@ -95,7 +96,7 @@ def pad(
                 "Use rf.concat, or pass handle_dynamic_dims=False to pad the batch as a whole."
             )
         summed = _end_to_end([left, dim, right]) if moves_ends and not per_sequence else left + dim + right
-        new_dims.append(result_dim(out_dim, summed))
+        new_dims.append(result_dim(out_dims[number] if out_dims else None, summed))
         axis = axis_of(source.dims, dim)
         lengths = [amount.extent if isinstance(amount, Dim) else amount for amount in (left, right)]
         if mode == "constant":
@@ -116,10 +117,8 @@ def _padded_with(source: Tensor, axis: int, lengths: Sequence[Any], value: Any, 
     raw, shape = source.raw, source.raw.shape
     if isinstance(value, Tensor):
         value = align(value.raw, value.dims, source.dims).to(raw.device, None if value.dims else raw.dtype)
-    elif not raw.is_floating_point():
-        value = bool(value) if raw.dtype == torch.bool else int(value)
     if fills_padding:
-        raw = torch.where(memo_of(source.dims[axis]).mask(source.dims, axis, shape[axis], raw.device), raw, value)
+        raw = where(memo_of(source.dims[axis]).mask(source.dims, axis, shape[axis], raw.device), raw, value)
     if not torch.is_tensor(value):
         return F.pad(raw, [0, 0] * (raw.ndim - axis - 1) + list(lengths), value=value)
     left, right = ([value.expand(*shape[:axis], length, *shape[axis + 1 :])] if length else [] for length in lengths)
@@ -147,7 +146,7 @@ def cum_concat_step(
         prev_accum,
         axes=[axis],
         padding=[(0, 1)],
-        out_dims=out_spatial_dim and [out_spatial_dim],
+        out_dims=[out_spatial_dim] if out_spatial_dim else None,
         value=source,
         handle_dynamic_dims=True,
     )

@@ -85,9 +85,14 @@ def _select_per_sequence(tensor: Tensor, mask: Tensor, dims: Sequence[Dim], out_
     slots = torch.where(chosen, chosen.cumsum(-1) - 1, out_dim.extent)
     places = torch.arange(chosen.shape[-1], device=chosen.device).expand_as(slots)
     sources = slots.new_zeros(*slots.shape[:-1], out_dim.extent + 1).scatter(-1, slots, places)[..., :-1]
-    selected = gather(tensor, indices=wrap(sources, (*batch, out_dim)), axis=flat_dim)
-    order = (*batch, out_dim, *selected.remaining_dims((*batch, out_dim)))
-    return selected.copy_transpose(order).copy_masked(0, dims=[out_dim]), out_dim
+    return compacted(tensor, flat_dim, wrap(sources, (*batch, out_dim)), out_dim), out_dim
+
+
+def compacted(tensor: Tensor, axis: Dim, sources: Tensor, out_dim: Dim) -> Tensor:
+    """The frames at `sources`: batch first, then `out_dim`, and with zeros for padding."""
+    frames, first = gather(tensor, indices=sources, axis=axis), (*sources.remaining_dims(out_dim), out_dim)
+    dims = (*first, *frames.remaining_dims(first))
+    return wrap(align(frames.raw, frames.dims, dims), dims, tensor.sparse_dim).copy_masked(0, dims=[out_dim])
 
 
 def masked_scatter(

@@ -14,7 +14,7 @@ from returnn_runtime.lazy import torch
 from returnn_runtime.tensor import Dim, Tensor, wrap
 from returnn_runtime.tensor.axes import axis_of
 from returnn_runtime.tensor.padding import raw_mask
-from returnn_runtime.tensor.raw import is_torch
+from returnn_runtime.tensor.raw import is_torch, where
 
 __all__ = [
     "reduce",
@@ -46,7 +46,7 @@ def reduce(source: Tensor, *, mode: str, axis: Dims, use_mask: bool = True, dist
     axes = [axis_of(source.dims, dim) for dim in over]
     mask = raw_mask(source, over) if use_mask else None
     if mask is not None:
-        raw = torch.where(mask, raw, _neutral(mode, raw.dtype))
+        raw = where(mask, raw, _neutral(mode, raw.dtype))
     raw = _reduced(raw, mode, axes) if axes else raw
     if mode == "mean" and mask is not None:
         raw = (raw / mask.float().mean(axes)).to(raw.dtype)
@@ -143,7 +143,7 @@ def top_k(
     source = source.copy_transpose([*rest, *over])
     raw, mask = source.raw, raw_mask(source, over)
     if mask is not None:
-        raw = torch.where(mask, raw, _neutral("max", raw.dtype))
+        raw = where(mask, raw, _neutral("max", raw.dtype))
     values, flat = raw.flatten(len(rest)).topk(k_dim.extent, sorted=sorted)
     dims = (*rest, k_dim)
     if isinstance(axis, Dim):

@@ -39,7 +39,7 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
         return (source, dims[0]) if out_dim in (None, dims[0]) else replace_dim(source, in_dim=dims[0], out_dim=out_dim)
     if out_dim is None:
         if any(dim.need_masking() for dim in dims[1:]):
-            out_dim = Dim(math.prod(dim.get_dim_value_tensor() for dim in dims), name="merged")  # type: ignore[type-var]
+            out_dim = Dim(math.prod(dim.get_dim_value_tensor() for dim in dims), name="merged")
         else:
             out_dim = functools.reduce(operator.mul, dims)
     raw, before, after = _gathered(source, dims)

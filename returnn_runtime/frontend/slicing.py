@@ -106,7 +106,7 @@ def window(
         right = reach - left if right is None else right
         source, (frames,) = pad(source, axes=[spatial_dim], padding=[(left, right)], value=pad_value)
     starts, out_dim = range_over_dim_strided(
-        spatial_dim if padding == "same" else spatial_dim - reach,
+        spatial_dim if padding == "same" else spatial_dim - window_dim + 1,
         stride=stride,
         out_dim=out_spatial_dim,
         device=source.device,

@@ -141,16 +141,17 @@ class Dim:
     @property
     def dyn_size_ext(self) -> Tensor | None:
         """The sizes of a dynamic dimension, usually one per sequence."""
-        if self._formula and self.dimension is None:
-            return sizes.derived(self, self._formula)
-        if self._leader is not None and (self._sizes is None or self._sizes.raw is None):
+        own = sizes.derived(self, self._formula) if self._formula and self.dimension is None else self._sizes
+        if self._leader is not None and (own is None or own.raw is None):
             return self._leader.dyn_size_ext
-        return self._sizes
+        return own
 
     @dyn_size_ext.setter
     def dyn_size_ext(self, given: Tensor | None) -> None:
         if self._formula and self.dimension is None:
             sizes.derived(self, self._formula)  # so that `given` holds until an operand changes
+        elif self._leader is not None:
+            self._leader.dyn_size_ext, given = given, None
         self._sizes = given
 
     @property
@@ -231,31 +232,40 @@ class Dim:
 
     def declare_same_as(self, other: Dim) -> None:
         """Make the two equal from now on. One that has no sizes gets those of the other."""
-        follower, leader = self.get_same_base(), other.get_same_base()
-        if follower is leader:
+        if self.get_same_base() is other.get_same_base():
             return
-        if follower.dimension != leader.dimension and follower._has_sizes() and leader._has_sizes():
+        if self.dimension != other.dimension and self._has_sizes() and other._has_sizes():
             raise ValueError(f"{self} cannot be the same as {other}: their sizes differ.")
-        is_better_known = follower._has_sizes() and not leader._has_sizes() and not follower._derives_from(leader)
-        if is_better_known or leader._derives_from(follower):
-            follower, leader = leader, follower
-        leader._vocab = leader._vocab or follower._vocab
-        for dim in (follower, *(alive for ref in follower._followers if (alive := ref()))):
-            dim._follow(leader)
-        follower._followers = ()
+        leader = max(other, self, key=Dim._own_knowledge)
+        if leader._derives_from(led := self if leader is other else other):
+            leader = led
+        if leader._own_knowledge() == 0:
+            leader = leader.get_same_base()
+        bases = self.get_same_base(), other.get_same_base()
+        leader._vocab, leader._leader = bases[1]._vocab or bases[0]._vocab, None
+        members = [*bases, *(alive for base in bases for ref in base._followers if (alive := ref()))]
+        for base in bases:
+            base._followers = ()
+        for dim in members:
+            if dim is not leader:
+                dim._follow(leader)
 
     def _follow(self, leader: Dim) -> None:
-        self._leader, self._key, self._formula, self.dimension = leader, leader._key, None, leader.dimension
-        if self._sources:
-            self._sizes = self._sources = None
+        """Equal `leader`, and use its sizes whenever there are no own ones."""
+        self._leader, self._key, self.dimension = leader, leader._key, leader.dimension
         leader._followers = [*(ref for ref in leader._followers if ref()), weakref.ref(self)]
 
     def _has_sizes(self) -> bool:
         return self.dimension is not None or self.dyn_size is not None
 
+    def _own_knowledge(self) -> int:
+        """How well a dimension could lead. Sizes that it only has from its leader may be those of an earlier batch."""
+        has_sizes = self._has_sizes() and self._sizes is not None and self._sizes.raw is not None
+        return 2 if has_sizes or (self.is_static() and self._leader is None) else int(self._formula is not None)
+
     def _derives_from(self, other: Dim) -> bool:
         operands = [side.get_same_base() for side in self._formula or () if isinstance(side, Dim)]
-        return any(side is other or side._derives_from(other) for side in operands)
+        return any(side is other.get_same_base() or side._derives_from(other) for side in operands)
 
     # Arithmetic
 

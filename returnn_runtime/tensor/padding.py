@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from returnn_runtime.tensor.axes import align
-from returnn_runtime.tensor.raw import is_torch, library_of
+from returnn_runtime.tensor.raw import is_torch, where
 from returnn_runtime.tensor.sizes import memo_of
 
 if TYPE_CHECKING:
@@ -38,12 +38,9 @@ def copy_masked(
     padded = [dim for dim in chosen if dim.need_masking() and all(over in own for over in memo_of(dim).sizes.dims)]
     if not padded:
         return tensor.copy()
-    raw = tensor.raw
     if hasattr(mask_value, "raw_tensor"):
-        mask_value = align(mask_value.raw, mask_value.dims, own)
-    elif isinstance(mask_value, int | float) and "float" not in tensor.dtype:
-        mask_value = bool(mask_value) if tensor.dtype == "bool" else int(mask_value)
-    return tensor.holding(library_of(raw).where(raw_mask(tensor, padded), raw, mask_value))
+        mask_value = align(mask_value.raw, mask_value.dims, own) if mask_value.dims else mask_value.raw
+    return tensor.holding(where(raw_mask(tensor, padded), tensor.raw, mask_value))
 
 
 def get_sequence_mask_broadcast(tensor: Tensor, axis: Dim | int | None = None) -> Any:

@@ -57,15 +57,29 @@ def positions(length: Any, like: Any) -> Any:
     return torch.arange(length, device=like.device) if is_torch(like) else np.arange(length)
 
 
+def where(mask: Any, raw: Any, value: Any) -> Any:
+    """`raw` where `mask` holds and else `value`, which as a number takes the type of `raw`."""
+    if isinstance(value, int | float):
+        dtype = dtype_name(raw)
+        if dtype == "bool":  # a trace cannot hold torch.where with a bool
+            return raw | ~mask if value else raw & mask
+        value = int(value) if "int" in dtype else float(value)
+    return library_of(raw).where(mask, raw, value)
+
+
+def is_tracing() -> bool:
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
 def largest(sizes: Any) -> Any:
     """The maximum as a raw scalar, which is 0 for a batch without sequences."""
     if not sizes.ndim:
         return sizes
     if not is_torch(sizes):
         return np.asarray(sizes.max(initial=0))
-    return sizes.new_zeros(()) if 0 in sizes.size() and not torch.jit.is_tracing() else sizes.max()
+    return sizes.new_zeros(()) if 0 in sizes.size() and not is_tracing() else sizes.max()
 
 
 def as_extent(size: Any) -> Any:
     """A raw scalar as the length of an axis. While a graph is traced it stays a variable of that graph."""
-    return size.long() if is_torch(size) and torch.jit.is_tracing() else size.item()
+    return size.long() if is_torch(size) and is_tracing() else size.item()

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from returnn_runtime.lazy import np
 from returnn_runtime.tensor import raw as raws
 from returnn_runtime.tensor.axes import align, joined, sources_of
 from returnn_runtime.tensor.defaults import defaults
@@ -50,7 +51,7 @@ class Memo:
     def _new_mask(self, dims: Sequence[Dim], axis: int, length: Any, device: Any) -> Any:
         # A row that is itself padding counts as full, as a softmax over nothing would give NaN.
         sizes = self.on(device).copy_masked(length)
-        limits = align(sizes.raw if device is not None else raws.np.asarray(sizes.raw), sizes.dims, dims)
+        limits = align(sizes.raw if device is not None else np.asarray(sizes.raw), sizes.dims, dims)
         return raws.positions(length, limits).reshape(-1, *[1] * (len(dims) - axis - 1)) < limits
 
 

@@ -4,20 +4,9 @@ from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 
 # These modules are named like a function. Importing one later would put it in that function's place.
-for _name in [
-    "assert_",
-    "build_from_dict",
-    "cond",
-    "control_flow_ctx",
-    "conv",
-    "dropout",
-    "gradient",
-    "label_smoothing",
-    "matmul",
-    "reduce",
-]:
-    if _find_spec(f"{__name__}.{_name}"):
-        _import_module(f"{__name__}.{_name}")
+_SHADOWED = "assert_ build_from_dict cond control_flow_ctx conv dropout gradient label_smoothing matmul reduce"
+for _name in _SHADOWED.split():
+    _import_module(f"{__name__}.{_name}")
 
 from returnn.frontend.types import *
 from returnn_runtime.frontend import *
