@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import configs, data, engine, graphs, lion, manager, training
+from benchmarks import configs, conformer, data, engine, graphs, lion, manager, training
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -24,6 +24,7 @@ BENCHMARKS = {
     "start": engine.start,
     "training": training.example,
     "lion": lion.steps,
+    "conformer": conformer.passes,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

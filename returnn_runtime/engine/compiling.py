@@ -6,12 +6,16 @@ from typing import Any
 import torch
 
 from returnn_runtime.errors import ConfigError
+from returnn_runtime.log import logger
+from returnn_runtime.modules.bridge import RFModuleAsPTModule
 
 
 def compile_model(model: torch.nn.Module, option: bool | Mapping[str, Any]) -> None:
     """The model and its outermost parts, as many steps call only these. A dict has the arguments of `torch.compile`."""
     if option is False:
         return
+    if isinstance(model, RFModuleAsPTModule):
+        logger.warning("torch_compile leaves rf modules as they are. It compiles only the torch modules among them.")
     try:
         for module in [*[model] * _is_callable(model), *_outermost_parts(model)]:
             module.compile(**{} if option is True else option)
@@ -25,4 +29,4 @@ def _outermost_parts(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
 
 
 def _is_callable(module: torch.nn.Module) -> bool:
-    return type(module).forward is not torch.nn.Module.forward
+    return type(module).forward not in (torch.nn.Module.forward, RFModuleAsPTModule.forward)

@@ -19,6 +19,7 @@ from returnn_runtime.engine.splitting import in_parts_that_fit
 from returnn_runtime.forward_callback import ForwardCallbackIface
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.log import logger
+from returnn_runtime.modules.bridge import for_user
 from returnn_runtime.monitoring.progress import Progress
 from returnn_runtime.tensor import Tensor, TensorDict
 from returnn_runtime.training.checkpoints import Checkpoints
@@ -50,7 +51,7 @@ def run_forward(options: ForwardOptions, model: LoadedModel, source: Input, exte
     require(is_callback, "forward_callback", "a ForwardCallbackIface, its class, or a function that returns one")
     started, count = time.monotonic(), 0
     model.module.eval()
-    callback.init(model=model.module)
+    callback.init(model=for_user(model.module))
     with Progress("Forward", lambda: f"{count} sequences") as progress:
         for batch in source.epoch(model.epoch):
             if options.forward_auto_split_batch_on_oom:
@@ -93,7 +94,7 @@ class _Step:
         context = RunCtx(stage="forward_step", epoch=model.epoch, step=step, expected_outputs=expected)
         with context.active(), self._precision.computing():
             inputs = self._precision.cast(self._extern_data.fill(batch))
-            call_user(self._function, model=model.module, extern_data=inputs)
+            call_user(self._function, model=for_user(model.module), extern_data=inputs)
         context.check_outputs_complete()
         outputs = {name: per_sequence(output, len(batch)) for name, output in context.outputs.data.items()}
         return _Result(context, batch.tags.tolist(), outputs)

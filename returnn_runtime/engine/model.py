@@ -15,6 +15,8 @@ from returnn_runtime.engine.preloading import Preload
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.formats.torch_file import load_torch_file, parameters_in
 from returnn_runtime.log import DETAIL, logger
+from returnn_runtime.modules import Module
+from returnn_runtime.modules.bridge import for_engine, for_user, optional_in_checkpoints
 from returnn_runtime.training.checkpoints import Checkpoints
 from returnn_runtime.training.seeding import seed_for_model
 
@@ -86,6 +88,7 @@ def load_model(
     if dtype:  # before a checkpoint is loaded, or digits are lost
         module.to(dtype=dtype)
     parameters = Parameters(module)
+    parameters.excused.update(optional_in_checkpoints(module))
     if origin:
         parameters.restore(state, origin.file)
     del state  # only one file is in memory at a time
@@ -96,7 +99,7 @@ def load_model(
     module.to(device)
     parameters.freeze()
     for hook in options.load_model_post_hooks:
-        call_user(hook, model=module)
+        call_user(hook, model=for_user(module))
     logger.info("Model: %s parameters on %s, %s", f"{size:,}", device, f"from {origin.file}" if origin else "new")
     logger.log(DETAIL, "%s", module)
     return LoadedModel(module, epoch, steps_done, parameters.unloaded())
@@ -124,6 +127,6 @@ def _preloads_that_apply(options: ModelOptions, *, is_training: bool, is_beginni
 def _build(options: ModelOptions, device: torch.device, epoch: int, step: int) -> torch.nn.Module:
     seed_for_model(epoch, step, options.random_seed)
     module = call_user(options.get_model, epoch=epoch, step=step, device=str(device))
-    if not isinstance(module, torch.nn.Module):
-        raise ConfigError(f"get_model must return a torch.nn.Module, but returned {module!r:.100}.")
-    return module
+    if not isinstance(module, torch.nn.Module | Module):
+        raise ConfigError(f"get_model must return a torch.nn.Module or an rf.Module, but returned {module!r:.100}.")
+    return for_engine(module)

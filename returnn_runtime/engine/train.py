@@ -23,6 +23,7 @@ from returnn_runtime.engine.teams import team_for
 from returnn_runtime.engine.walk import EpochWalk
 from returnn_runtime.errors import ConfigError, Interrupted
 from returnn_runtime.log import logger
+from returnn_runtime.modules.bridge import for_user
 from returnn_runtime.monitoring.monitor import Monitor, MonitorOptions
 from returnn_runtime.supervisor import Link
 from returnn_runtime.training.interruption import StopRequest
@@ -210,4 +211,5 @@ class Training(ExitStack):
 
     def _call_hook(self, hook: Function | None, epoch: int, dataset_name: str) -> None:
         if hook:
-            call_user(hook, epoch=epoch, step=self.learner.step, model=self.learner.model, dataset_name=dataset_name)
+            model = for_user(self.learner.model)
+            call_user(hook, epoch=epoch, step=self.learner.step, model=model, dataset_name=dataset_name)

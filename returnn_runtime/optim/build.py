@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.optim import Optimizer
 from returnn_runtime.config import call_user
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.file_cache.cached_file import map_leaves
+from returnn_runtime.modules.bridge import wrapped_pt_module_to_rf_module
 
 _WHERE = 'config["optimizer"]'
 
@@ -66,7 +68,8 @@ def _groups(cls: type[Optimizer], options: dict[str, Any], model: torch.nn.Modul
     """Takes the keys that are about groups out of `options`."""
     parameters = select_parameters(options.pop("params", None), model, where)
     if custom := options.pop("param_groups_custom", None):  # which sees the other keys, and may take out its own
-        groups = list(call_user(custom, model=model, rf_model=None, optimizer_class=cls, optimizer_opts=options))
+        rf_model = wrapped_pt_module_to_rf_module(model)
+        groups = list(call_user(custom, model=model, rf_model=rf_model, optimizer_class=cls, optimizer_opts=options))
     exempt = options.pop("weight_decay_modules_blacklist", None)
     decide = options.pop("weight_decay_custom_include_check", None)
     if custom:
@@ -116,9 +119,10 @@ def _resolve(dotted: str, where: str) -> Any:
 def exempt_module_types(names: Sequence[Any] | None, where: str = _WHERE) -> tuple[type, ...]:
     if names is None:
         return torch.nn.LayerNorm, torch.nn.Embedding
-    # A torch model holds no rf modules, so naming one exempts nothing.
-    kept = [name for name in names if not (isinstance(name, str) and name.startswith("rf."))]
-    return tuple(_resolve(name, where) if isinstance(name, str) else name for name in kept)
+    return tuple(
+        _resolve(re.sub(r"^rf\.", "returnn.frontend.", name), where) if isinstance(name, str) else name
+        for name in names
+    )
 
 
 def _weight_decay_groups(
@@ -133,9 +137,10 @@ def _weight_decay_groups(
     for path, param in sorted(parameters.items(), key=lambda named: named[0]):
         owner, _, name = path.rpartition(".")
         module = model.get_submodule(owner)
+        rf_module = wrapped_pt_module_to_rf_module(module)
         # RETURNN passes the name within the module here, and existing configs' results depend on that.
-        decayed = decide(module=module, rf_module=None, full_param_name=name, param=param) if decide else None
+        decayed = decide(module=module, rf_module=rf_module, full_param_name=name, param=param) if decide else None
         if decayed is None:
-            decayed = not name.endswith("bias") and not isinstance(module, exempt)
+            decayed = not name.endswith("bias") and not isinstance(module, exempt) and not isinstance(rf_module, exempt)
         groups[0 if decayed else 1]["params"].append(param)
     return groups

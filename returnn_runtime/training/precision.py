@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.amp import GradScaler
 
+from returnn_runtime import frontend as rf
 from returnn_runtime.config import require
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.tensor import TensorDict
@@ -55,7 +56,7 @@ class Precision:
         self._options, self._device = options, device
         self._amp_dtype, self._float_dtype = options.amp_dtype, options.float_dtype
         self._has_amp = options.has_amp and self._amp_dtype != torch.float32
-        self._is_plain = not self._has_amp and self._float_dtype is None
+        self._is_plain = not self._has_amp and self._float_dtype is None and device.type == "cpu"
 
     def computing(self) -> AbstractContextManager[None]:
         """For a user's step."""
@@ -85,10 +86,12 @@ class Precision:
     @contextmanager
     def _switched(self, *, is_on: bool) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.enter_context(rf.set_default_device_ctx(str(self._device)))
             if self._has_amp:
                 stack.enter_context(torch.autocast(self._device.type, self._amp_dtype, enabled=is_on))
                 stack.callback(torch.clear_autocast_cache)  # its copies of the parameters would outlive an update
             if self._float_dtype:
+                stack.enter_context(rf.set_default_float_dtype_ctx(str(self._float_dtype).removeprefix("torch.")))
                 stack.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(self._float_dtype if is_on else torch.float32)
             yield

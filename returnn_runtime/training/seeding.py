@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from returnn_runtime.frontend import set_random_seed
+
 
 def seed_for_model(epoch: int, step: int, random_seed: int) -> None:
-    """Seed torch as RETURNN does before `get_model`, which gives the same initial parameters."""
-    torch.manual_seed((193939 * epoch + 19937 * step + 27644437 * random_seed + 479001599) % 2**31)
+    """Seed torch and `rf.init` as RETURNN does before `get_model`, which gives the same initial parameters."""
+    set_random_seed((193939 * epoch + 19937 * step + 27644437 * random_seed + 479001599) % 2**31)
 
 
 def seed_generators(*position: int) -> None:
     """Seed the global generators of torch, NumPy and Python from a position such as (epoch, step, random_seed)."""
     digest = hashlib.sha256(b"".join(number.to_bytes(8, "big", signed=True) for number in position)).digest()
     seed = int.from_bytes(digest[:4], "big")
-    torch.manual_seed(seed)
+    set_random_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
 

@@ -13,6 +13,7 @@ from returnn_runtime.distributed.team import Team
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.frontend import RunCtx
 from returnn_runtime.frontend.masking import sum_values
+from returnn_runtime.modules.bridge import for_user
 from returnn_runtime.tensor import Tensor, TensorDict
 from returnn_runtime.training.optimizers import SOLE
 from returnn_runtime.training.precision import Precision
@@ -35,13 +36,15 @@ class Step:
     team: Team
     open_blocks: list[Updater] = field(default_factory=list)
     has_updated: bool = False
+    module: torch.nn.Module = field(init=False)
+    """The model as torch sees it. The user's function may get an `rf.Module`."""
 
     def run(self, function: Callable[..., object], model: torch.nn.Module, inputs: TensorDict) -> None:
         """Fills `report`."""
+        self.module = model
         with self.context.active(), self.precision.computing():
-            call_user(
-                function, model=model, extern_data=self.precision.cast(inputs), training_state=TrainingState(self)
-            )
+            inputs = self.precision.cast(inputs)
+            call_user(function, model=for_user(model), extern_data=inputs, training_state=TrainingState(self))
         marked = {
             name: Measure(loss.total, loss.count, not loss.as_error, loss.is_trained and loss.use_normalized_loss)
             for name, loss in self.context.losses.items()
@@ -173,13 +176,13 @@ class Optimization:
 def ordinary(train_step: Callable[..., object]) -> Callable[..., None]:
     """The custom step that a config with only a `train_step` stands for."""
 
-    def step(*, model: torch.nn.Module, extern_data: Any, training_state: TrainingState, **_: Any) -> None:
+    def step(*, model: Any, extern_data: Any, training_state: TrainingState, **_: Any) -> None:
         def objective() -> torch.Tensor:
             call_user(train_step, model=model, extern_data=extern_data)
             return training_state._step.context.objective()
 
         with training_state.optimize() as optimization:
-            if (ddp := training_state._step.team.wrapped(model)) is None:
+            if (ddp := training_state._step.team.wrapped(training_state._step.module)) is None:
                 return optimization.backward(objective())
             optimization._is_averaged = True  # by DDP, while the backward pass is still running
             with nullcontext() if optimization._is_due else ddp.no_sync():

@@ -1,0 +1,5 @@
+"""RETURNN's `returnn.frontend.stepwise_scheduler`."""
+
+from returnn_runtime.modules.schedules import PiecewiseLinearStepwiseScheduler
+
+__all__ = ["PiecewiseLinearStepwiseScheduler"]

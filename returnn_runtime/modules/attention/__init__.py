@@ -1,0 +1,1 @@
+"""Attention: the computation, its modules, and the encodings of positions."""

@@ -1,0 +1,1 @@
+"""Features from a waveform, and their augmentation, as part of a model."""
