@@ -73,7 +73,7 @@ class Plain(nn.Module):
         angles = torch.arange(1 - max(_LENGTHS), max(_LENGTHS))[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
         self.positions = torch.cat([angles.sin(), angles.cos()], -1)
 
-    def forward(self, x: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: Any, lengths: torch.Tensor) -> Any:
         x, padding = self.input_projection(x), torch.arange(x.shape[1]) >= lengths[:, None]
         for layer in self.layers:
             x = layer(x, self.positions, padding)

@@ -37,34 +37,21 @@ def conv(
     sizes, steps, rates = (per_axis(value, count, 1) for value in (filter_size, strides, dilation_rate))
     if windows.masks_input(use_mask, in_spatial_dims, "conv"):
         source = source.copy_masked(0, dims=in_spatial_dims)
-    folded = Folded(source, (in_dim, *in_spatial_dims))
-    raw, margins = folded.raw, windows.paddings(padding, count)
-    found = [
-        windows.calc_conv_out_length(dim, filter_size=size, stride=step, padding=margin, dilation_rate=rate)
-        for dim, size, step, margin, rate in zip(in_spatial_dims, sizes, steps, margins, rates, strict=True)
-    ]
-    if "same" in margins:
-        raw, margins = _padded_to_same(
-            raw, margins, [(n - 1) * rate for n, rate in zip(sizes, rates, strict=True)], steps
-        )
-    weight = ordered_filter(filter, out_dim, filter_size)
-    raw = getattr(F, f"conv{count}d")(
-        raw, weight, None if bias is None else bias.raw, steps, margins, rates, groups or 1
+    folded, margins = Folded(source, (in_dim, *in_spatial_dims)), [0] * count
+    follows_batch = max(steps) > 1 and not behavior.is_on("consistent_same_padding")
+    raw = folded.raw
+    totals = windows.total_paddings(padding, raw.shape[2:], sizes, steps, rates, follows_batch=follows_batch)
+    if windows.are_even(totals):
+        margins = [total // 2 for total in totals]
+    else:
+        raw = windows.padded(raw, totals)
+    weight, raw_bias = ordered_filter(filter, out_dim, filter_size), None if bias is None else bias.raw
+    raw = getattr(F, f"conv{count}d")(raw, weight, raw_bias, steps, margins, rates, groups or 1)
+    found = windows.make_conv_out_spatial_dims(
+        in_spatial_dims, filter_size=sizes, padding=padding, strides=steps, dilation_rate=rates
     )
     found = windows.as_announced(out_spatial_dims, found)
     return wrap(folded.unfold(raw), (*folded.others, out_dim, *found), None, out_dim), found
-
-
-def _padded_to_same(raw: Any, margins: list[Any], reaches: list[int], steps: list[int]) -> tuple[Any, list[int]]:
-    """Torch's convolutions pad both sides alike. So this pads what they cannot, and says what is left to them."""
-    follows_batch = max(steps) > 1 and not behavior.is_on("consistent_same_padding")
-    totals = [
-        2 * margin if margin != "same" else reach - (length - 1) % step if follows_batch else reach
-        for margin, reach, step, length in zip(margins, reaches, steps, raw.shape[2:], strict=True)
-    ]
-    if not follows_batch and not any(total % 2 for total in totals):
-        return raw, [total // 2 for total in totals]
-    return F.pad(raw, [side for total in reversed(totals) for side in windows.halves(total)]), [0] * len(totals)
 
 
 def ordered_filter(weight: Tensor, first: Dim, window: Sequence[Dim]) -> Any:
@@ -84,20 +71,15 @@ class FilterModule(Module):
         if not (isinstance(in_dim, Dim) and isinstance(out_dim, Dim)):
             raise TypeError(f"in_dim and out_dim must be Dim objects, but are {in_dim!r} and {out_dim!r}.")
         self.in_dim, self.out_dim, self.padding = rf.dim_match_priority_when_needed(in_dim, out_dim), out_dim, padding
-        sizes = filter_size if isinstance(filter_size, list | tuple) else per_axis(filter_size, self.nd)
+        sizes = filter_size if isinstance(filter_size, list | tuple) else [filter_size] * self.nd
         if len(sizes) != self.nd:
             raise ValueError(f"{self!r} needs {self.nd} filter sizes, but got {filter_size!r}.")
-        sizes = [filter_size] if self.nd == 1 and isinstance(filter_size, Dim) else sizes
         self.filter_size = [size if isinstance(size, Dim) else Dim(size, name="window") for size in sizes]
 
     def _make_parameters(self, channels: Sequence[Dim], with_bias: bool) -> None:
         self.filter = Parameter([*channels, *self.filter_size], initial=Glorot())
         self.with_bias = with_bias
         self.bias = Parameter([self.out_dim], initial=0.0) if with_bias else None
-
-    def _arguments(self) -> dict[str, Any]:
-        shared = {name: getattr(self, name) for name in ("in_dim", "out_dim", "filter", "filter_size", "padding")}
-        return shared | {"bias": self.bias if self.with_bias else None}
 
 
 class _Conv(FilterModule):
@@ -119,10 +101,23 @@ class _Conv(FilterModule):
         self.filter_in_dim = rf.dim_match_priority_when_needed(in_dim // (groups or 1), out_dim)
         self._make_parameters([out_dim, self.filter_in_dim], with_bias)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Takes `source`, `in_spatial_dims` and optionally `out_spatial_dims`, and gives the result and these."""
-        options = self._arguments() | kwargs
-        return conv(*args, strides=self.strides, dilation_rate=self.dilation_rate, groups=self.groups, **options)
+    def __call__(
+        self, source: Tensor, *, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None = None
+    ) -> tuple[Tensor, list[Dim]]:
+        return conv(
+            source,
+            in_dim=self.in_dim,
+            out_dim=self.out_dim,
+            in_spatial_dims=in_spatial_dims,
+            out_spatial_dims=out_spatial_dims,
+            filter=self.filter,
+            filter_size=self.filter_size,
+            padding=self.padding,
+            strides=self.strides,
+            dilation_rate=self.dilation_rate,
+            groups=self.groups,
+            bias=self.bias if self.with_bias else None,
+        )
 
 
 class OneDimensional(Module):
@@ -139,7 +134,7 @@ class OneDimensional(Module):
 
 
 @known_as("returnn.frontend.conv")
-class Conv1d(OneDimensional, _Conv):
+class Conv1d(OneDimensional, _Conv):  # type: ignore[misc]
     pass
 
 

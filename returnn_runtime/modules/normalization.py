@@ -11,6 +11,7 @@ from returnn_runtime.modules.base import Module
 from returnn_runtime.modules.parameter import Parameter
 from returnn_runtime.tensor import Dim, Tensor
 from returnn_runtime.tensor.axes import align
+from returnn_runtime.tensor.raw import is_tracing
 from returnn_runtime.upstream import known_as
 
 
@@ -65,7 +66,7 @@ class RMSNorm(_FeatureNorm):
         super().__init__(in_dim, eps, with_bias)
 
     def _normed(self, raw: Any, shape: list[Any], scale: Any, bias: Any) -> Any:
-        if torch.jit.is_tracing():  # the export to ONNX has no rms_norm
+        if is_tracing():  # the export to ONNX has no rms_norm
             raw = raw * (raw.square().mean(list(range(-len(shape), 0)), keepdim=True) + self.eps).rsqrt() * scale
         else:
             raw = F.rms_norm(raw, shape, scale, self.eps)

@@ -43,33 +43,19 @@ def pool(
         source = source.copy_masked(_NEUTRAL[mode], dims=dims)
 
     folded = Folded(source, dims)
-    raw, margins, ceil_mode = folded.raw.unsqueeze(0), windows.paddings(padding, count), False
-    if "same" in margins:
-        reaches = [(size - 1) * rate for size, rate in zip(sizes, rates, strict=True)]
-        raw, margins, ceil_mode = _padded_to_same(raw, reaches, steps, mode)
+    function, raw = getattr(F, f"{mode}_pool{count}d"), folded.raw.unsqueeze(0)
     options = {"dilation": rates} if mode == "max" else {"count_include_pad": False}
-    raw = getattr(F, f"{mode}_pool{count}d")(raw, sizes, steps, margins, ceil_mode=ceil_mode, **options)
-    out = source.holding_as(folded.unfold(raw.squeeze(0)), (*folded.others, *found))
-    return out.copy_masked(0, dims=found) if is_masked and mode == "max" else out, found
-
-
-def _padded_to_same(raw: Any, reaches: list[int], steps: list[int], mode: str) -> tuple[Any, list[int], bool]:
-    """With the margins and the `ceil_mode` that are left to torch. Only what torch pads stays out of a mean."""
     follows_batch = max(steps) == 1 or not behavior.is_on("consistent_same_padding")
-    if follows_batch:
-        spare = [(length - 1) % step for length, step in zip(raw.shape[2:], steps, strict=True)]
-        totals = [reach - unused for reach, unused in zip(reaches, spare, strict=True)]
-        is_static = all(isinstance(total, int) for total in totals)  # which they are not in a traced graph
-        if mode == "avg" or (
-            is_static and not any(total % 2 for total, step in zip(totals, steps, strict=True) if step == 1)
-        ):
-            return raw, [max(int(total), 0) // 2 for total in totals], True
-    elif not any(reach % 2 for reach in reaches):
-        return raw, [reach // 2 for reach in reaches], False
+    totals = windows.total_paddings(padding, raw.shape[2:], sizes, steps, rates, follows_batch=follows_batch)
+    totals = [total * (total > 0) for total in totals]  # a window may be shorter than its stride
+    if windows.are_even(totals):
+        pooled = function(raw, sizes, steps, [total // 2 for total in totals], **options)
     else:
-        totals = reaches
-    sides = [side for total in reversed(totals) for side in windows.halves(total)]
-    return F.pad(raw, sides, value=_NEUTRAL[mode]), [0] * len(totals), False
+        pooled = function(windows.padded(raw, totals, _NEUTRAL[mode]), sizes, steps, **options)
+        if mode == "avg" and follows_batch:  # only there does RETURNN leave uneven padding out of the mean
+            pooled = pooled / function(windows.padded(raw.new_ones(1, 1, *raw.shape[2:]), totals), sizes, steps)
+    out = source.holding_as(folded.unfold(pooled.squeeze(0)), (*folded.others, *found))
+    return out.copy_masked(0, dims=found) if is_masked and mode == "max" else out, found
 
 
 @known_as("returnn.frontend.conv")

@@ -13,6 +13,7 @@ from returnn_runtime.modules.layout import with_last
 from returnn_runtime.modules.parameter import Parameter
 from returnn_runtime.tensor import Dim, Tensor, single_step_dim, wrap
 from returnn_runtime.tensor.axes import align, axis_of, replaced
+from returnn_runtime.tensor.raw import is_tracing
 from returnn_runtime.upstream import known_as
 
 
@@ -72,16 +73,13 @@ class LSTM(Module):
             return h.new_zeros(0, *shape), h, c
         # Torch refuses empty sequences. They take one step, whose state is dropped.
         x, lengths = x.reshape(length, count, -1), sizes.reshape(count).clamp(1)
-        packed = rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
+        packed: Any = rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
         before = [part.reshape(1, count, -1).index_select(1, packed.sorted_indices) for part in (h, c)]
         weights, has_bias = self._torch_weights(), self.bias is not None
         needs_backward = torch.is_grad_enabled()  # which cuDNN calls training
-        raw, *after = torch.lstm(
-            packed.data, packed.batch_sizes, before, weights, has_bias, 1, 0.0, needs_backward, False
-        )
-        raw, _ = rnn.pad_packed_sequence(
-            packed._replace(data=raw), total_length=length if type(length) is int else None
-        )
+        options = has_bias, 1, 0.0, needs_backward, False  # one layer, no dropout, one direction
+        raw, *after = torch.lstm(packed.data, packed.batch_sizes, before, weights, *options)
+        raw, _ = rnn.pad_packed_sequence(packed._replace(data=raw), total_length=None if is_tracing() else length)
         has_frames = (sizes > 0).unsqueeze(-1).to(h.device, non_blocking=True)
         h, c = (
             torch.where(has_frames, new.index_select(1, packed.unsorted_indices).reshape(shape), old)

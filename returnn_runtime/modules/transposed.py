@@ -68,14 +68,27 @@ class _TransposedConv(FilterModule):
         self.remove_padding, self.output_padding = remove_padding, output_padding
         self._make_parameters([self.in_dim, out_dim], with_bias)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Takes `source`, `in_spatial_dims` and optionally `out_spatial_dims`, and gives the result and these."""
-        own = {"strides": self.strides, "remove_padding": self.remove_padding, "output_padding": self.output_padding}
-        return transposed_conv(*args, **self._arguments(), **own, **kwargs)
+    def __call__(
+        self, source: Tensor, *, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None = None
+    ) -> tuple[Tensor, list[Dim]]:
+        return transposed_conv(
+            source,
+            in_dim=self.in_dim,
+            out_dim=self.out_dim,
+            in_spatial_dims=in_spatial_dims,
+            out_spatial_dims=out_spatial_dims,
+            filter=self.filter,
+            filter_size=self.filter_size,
+            padding=self.padding,
+            strides=self.strides,
+            remove_padding=self.remove_padding,
+            output_padding=self.output_padding,
+            bias=self.bias if self.with_bias else None,
+        )
 
 
 @known_as("returnn.frontend.conv")
-class TransposedConv1d(OneDimensional, _TransposedConv):
+class TransposedConv1d(OneDimensional, _TransposedConv):  # type: ignore[misc]
     pass
 
 

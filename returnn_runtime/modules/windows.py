@@ -5,6 +5,7 @@ from typing import Any
 
 from returnn_runtime import frontend as rf
 from returnn_runtime.frontend.dims import masks_by_default
+from returnn_runtime.lazy import F
 from returnn_runtime.tensor import Dim, Tensor
 from returnn_runtime.upstream import known_as
 
@@ -37,9 +38,29 @@ def _checked(padding: Any) -> Any:
     return padding
 
 
-def paddings(padding: Any, count: int) -> list[Any]:
-    """For each axis, "same" or the frames on either side."""
-    return [_checked(entry) for entry in per_axis(padding, count)]
+def total_paddings(
+    padding: Any, lengths: Sequence[Any], sizes: list[int], steps: list[int], rates: list[int], *, follows_batch: bool
+) -> list[Any]:
+    """For each axis, the frames to add on both sides together.
+
+    With `follows_batch`, "same" adds no more than the longest sequence needs, which shifts the others' windows.
+    """
+    totals = []
+    for entry, length, size, step, rate in zip(
+        per_axis(padding, len(sizes)), lengths, sizes, steps, rates, strict=True
+    ):
+        unused = (length - 1) % step if follows_batch and step > 1 else 0
+        totals.append((size - 1) * rate - unused if _checked(entry) == "same" else 2 * _checked(entry))
+    return totals
+
+
+def are_even(totals: list[Any]) -> bool:
+    """Whether torch's own padding will do, which is the same on both sides and no variable of a traced graph."""
+    return all(isinstance(total, int) and total >= 0 and not total % 2 for total in totals)
+
+
+def padded(raw: Any, totals: list[Any], value: float = 0.0) -> Any:
+    return F.pad(raw, [side for total in reversed(totals) for side in halves(total)], value=value)
 
 
 @known_as("returnn.frontend.conv")

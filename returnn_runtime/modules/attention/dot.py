@@ -32,10 +32,9 @@ class Attention:
         self.axis, self.key_dim, self.value_dim = axis, key_dim, _value_dim(keys, values, key_dim)
         self._feature_dim = values.feature_dim
         memory = [dim for dim in (*keys.dims, *values.dims) if dim not in (key_dim, axis, self.value_dim)]
-        shared, own = [], []
-        for dim in query.dims:
-            if dim != key_dim and dim != rows:
-                (shared if dim in memory else own).append(dim)
+        rows = rows or (axis if axis in query.dims else None)
+        others = [dim for dim in query.dims if dim not in (key_dim, rows)]
+        shared, own = [dim for dim in others if dim in memory], [dim for dim in others if dim not in memory]
         self._has_rows = bool(rows or own)
         self.rows = rows or (own.pop() if own else Dim(1, name="query"))
         self.lead = (*shared, *own, *dict.fromkeys(dim for dim in memory if dim not in shared))
@@ -53,7 +52,7 @@ class Attention:
     def result(
         self, dropout: float, broadcast: bool, *, scale: float | None = None, bias: Any = None, is_causal: bool = False
     ) -> Tensor:
-        """`bias` is added to the scaled energies, and may be overwritten."""
+        """`bias` is added to the scaled energies."""
         query, keys, values = self.query, self.keys, self._values
         scale = self.key_dim.extent**-0.5 if scale is None else scale
         if dropout and not trains(rf.dropout):

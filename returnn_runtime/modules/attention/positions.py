@@ -11,6 +11,7 @@ from returnn_runtime.modules.layout import with_last
 from returnn_runtime.modules.parameter import Parameter
 from returnn_runtime.tensor import Dim, Tensor, single_step_dim, wrap
 from returnn_runtime.tensor.axes import align
+from returnn_runtime.tensor.raw import is_tracing
 from returnn_runtime.upstream import known_as
 
 Offset = Tensor | int | None
@@ -36,12 +37,10 @@ def _encoded(dim: Dim, start: Any, feat_dim: Dim, decay: float, dtype: str | Non
     dtype, device = dtype or rf.get_default_float_dtype(), device or rf.get_default_device()
     if feat_dim.extent % 2:
         raise ValueError(f"Sinusoidal encodings need an even number of features, but got {feat_dim}.")
-    if type(start) is int and dim != single_step_dim and not torch.jit.is_tracing():
-        raw, dims = _table(start, dim.extent, feat_dim.extent, decay, dtype, device), (dim,)
-    else:
-        positions = _positions(dim, start, device)
-        raw, dims = _sinusoids(positions.raw, feat_dim.extent, decay, dtype), positions.dims
-    return wrap(raw, (*dims, feat_dim), None, feat_dim)
+    if type(start) is int and dim != single_step_dim and not is_tracing():
+        return wrap(_table(start, dim.extent, feat_dim.extent, decay, dtype, device), (dim, feat_dim), None, feat_dim)
+    positions = _positions(dim, start, device)
+    return wrap(_sinusoids(positions.raw, feat_dim.extent, decay, dtype), (*positions.dims, feat_dim), None, feat_dim)
 
 
 def _positions(dim: Dim, start: Any, device: Any) -> Tensor:

@@ -143,7 +143,7 @@ class TransformerDecoder(Module):
                 raise ValueError(
                     "Sharing needs an input embedding of model_dim, and logits without bias. Set share_embedding=False."
                 )
-            self.logits.weight = self.input_embedding.weight
+            self.logits.weight = self.get_deep("input_embedding.weight")
 
     def default_initial_state(self, *, batch_dims: Sequence[Dim], capacity: int | None = None) -> State:
         """The history grows as needed, so `capacity` has no effect."""
