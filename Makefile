@@ -29,7 +29,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: .venv/.examples
-	$(PIP) --editable ".[examples,fast,gpu,monitoring,dev]"
+	$(PIP) --editable ".[examples,fast,gpu,monitoring,onnx,dev]"
 	@touch $@
 
 # Real RETURNN, the oracle of tests and benchmarks. It stays off the import path, so Merope cannot lean on it.
