@@ -1,5 +1,6 @@
 """Jobs that configure and run the training runtime, as in ``i6_core.returnn``."""
 
+from jobs.returnn.compile import TorchOnnxExportJob
 from jobs.returnn.config import CodeWrapper, ReturnnConfig, ReturnnConfigV2, WriteReturnnConfigJob, unparse_python
 from jobs.returnn.forward import ReturnnForwardJob, ReturnnForwardJobV2
 from jobs.returnn.plot import PlotScoresJob
@@ -25,6 +26,7 @@ __all__ = [
     "ReturnnForwardJob",
     "ReturnnForwardJobV2",
     "ReturnnTrainingJob",
+    "TorchOnnxExportJob",
     "WriteReturnnConfigJob",
     "unparse_python",
 ]

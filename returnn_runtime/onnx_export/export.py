@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.jit._trace import TracerWarning
 
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.config import Config, read_options, require
@@ -68,13 +69,15 @@ def _trace(options: _Options, origin: Origin, file: Path, inputs: Sequence[str],
     logger.info("Inputs: %s. Outputs: %s.", ", ".join(graph.input_names), ", ".join(graph.output_names))
     names = {"input_names": graph.input_names, "output_names": graph.output_names}
     axes = {name: graph.dynamic_axes[name] for name in (*graph.input_names, *graph.output_names)}
+    # Copies, as what a Dim has cached for these very tensors would enter the trace as constants.
+    arguments = tuple(raws[name].clone() for name in graph.input_names)
     with warnings.catch_warnings():
         # Checks of shapes set these off by the hundred. The trial tells whether any of them matters.
-        warnings.simplefilter("ignore" if options.onnx_export_check else "default", torch.jit.TracerWarning)
+        warnings.simplefilter("ignore" if options.onnx_export_check else "default", TracerWarning)
         warnings.simplefilter("ignore", DeprecationWarning)
         # The newer exporter refuses code that looks at lengths, as nearly every sequence model does.
-        exporter = options.export or partial(torch.onnx.export, dynamo=False)
-        exporter(graph, tuple(raws[name] for name in graph.input_names), f=str(file), dynamic_axes=axes, **names)
+        exporter: Callable[..., Any] = options.export or partial(torch.onnx.export, dynamo=False)
+        exporter(graph, arguments, f=str(file), dynamic_axes=axes, **names)
     if options.onnx_export_check and file.exists():
         try_out(file, graph.eval(), graph.made_up(1, device))
 
