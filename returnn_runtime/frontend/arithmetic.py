@@ -96,16 +96,14 @@ _COMPARISONS = _by_spelling(
 )
 
 
-def _apply(
-    table: dict[str, RawOperation], a: Any, kind: str, b: Any, broadcast: bool | None, order: Sequence[Dim] | None
-) -> Tensor:
+def _apply(table: dict[str, RawOperation], a: Any, kind: str, b: Any, order: Sequence[Dim] | None) -> Tensor:
     if kind not in table:
         raise ValueError(f"Unknown operation {kind!r}. Choose from {list(table)}.")
     if not isinstance(b, Tensor):
         return with_number(a if isinstance(a, Tensor) else convert_to_tensor(a), table[kind], b)
     if not isinstance(a, Tensor):
         return with_number(b, table[kind], a, is_reflected=True)
-    return with_tensor(a, table[kind], b, broadcast, order)
+    return with_tensor(a, table[kind], b, order)
 
 
 def combine(
@@ -116,7 +114,7 @@ def combine(
     allow_broadcast_all_sources: bool | None = None,
     dim_order: Sequence[Dim] | None = None,
 ) -> Tensor:
-    return _apply(_COMBINATIONS, a, kind, b, allow_broadcast_all_sources, dim_order)
+    return _apply(_COMBINATIONS, a, kind, b, dim_order)
 
 
 def compare(
@@ -127,18 +125,18 @@ def compare(
     allow_broadcast_all_sources: bool | None = None,
     dim_order: Sequence[Dim] | None = None,
 ) -> Tensor:
-    result = _apply(_COMPARISONS, a, kind, b, allow_broadcast_all_sources, dim_order)
+    result = _apply(_COMPARISONS, a, kind, b, dim_order)
     result.sparse_dim = None
     return result
 
 
 def combine_bc(a: Operand, kind: str, b: Operand, *, dim_order: Sequence[Dim] | None = None) -> Tensor:
-    """Like `combine`, where each side may have dimensions that the other lacks."""
-    return _apply(_COMBINATIONS, a, kind, b, True, dim_order)
+    """The same as `combine`. RETURNN's compiled operators broadcast both sides unasked, and models rely on that."""
+    return combine(a, kind, b, dim_order=dim_order)
 
 
 def compare_bc(a: Operand, kind: str, b: Operand, *, dim_order: Sequence[Dim] | None = None) -> Tensor:
-    return compare(a, kind, b, allow_broadcast_all_sources=True, dim_order=dim_order)
+    return compare(a, kind, b, dim_order=dim_order)
 
 
 def equal(a: Operand, b: Operand) -> Tensor:

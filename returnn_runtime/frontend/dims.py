@@ -13,7 +13,6 @@ from returnn_runtime.tensor import Dim, Tensor, wrap
 from returnn_runtime.tensor.axes import axis_of, replaced
 from returnn_runtime.tensor.copies import feature_dim_after
 from returnn_runtime.tensor.defaults import defaults
-from returnn_runtime.tensor.elementwise import with_tensor
 
 __all__ = [
     "dim_match_priority_when_needed",
@@ -57,7 +56,7 @@ def linspace_over_dim(
     """Even steps from `start` to just before `end`."""
     steps = range_over_dim(dim, dtype=dtype or defaults.float_dtype, device=device)
     sizes = dim.get_size_tensor(device=steps.device)
-    fractions = with_tensor(steps, torch.div, sizes.holding(sizes.raw.clamp_min(1)), broadcast=True)
+    fractions = steps / sizes.holding(sizes.raw.clamp_min(1))
     spaced: Tensor = fractions * (end - start) + start
     return spaced
 
@@ -117,10 +116,7 @@ def num_elements_of_shape(
     sizes = [dim.get_size_tensor_or_int(device=device) for dim in dims]
     # A dimension that other sizes vary over is counted by summing over it.
     summed = [dim for dim in dims if any(isinstance(size, Tensor) and dim in size.dims for size in sizes)]
-    count: Any = 1
-    for size in (size for dim, size in zip(dims, sizes, strict=True) if dim not in summed):
-        is_pair = isinstance(count, Tensor) and isinstance(size, Tensor)
-        count = with_tensor(count, torch.mul, size, broadcast=True) if is_pair else count * size  # type: ignore[arg-type]
+    count: Any = math.prod(size for dim, size in zip(dims, sizes, strict=True) if dim not in summed)
     if summed:
         raw = count.copy_masked(0, dims=summed).raw.sum([axis_of(count.dims, dim) for dim in summed])
         count = wrap(raw, tuple(count.remaining_dims(summed)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from returnn_runtime.frontend.arguments import Operand, common_dims, raw_over, torch_dtype
-from returnn_runtime.frontend.arithmetic import clip_by_value, compare_bc
+from returnn_runtime.frontend.arithmetic import clip_by_value
 from returnn_runtime.frontend.convert import convert_to_tensor, default_dtype_of
 from returnn_runtime.frontend.dims import last_frame_position_of_dim, range_over_dim
 from returnn_runtime.lazy import torch
@@ -82,7 +82,7 @@ def sparse_to_dense(
     if axis is None:
         raise ValueError(f"rf.sparse_to_dense needs `axis`, as {labels} has no sparse dimension.")
     classes = range_over_dim(axis, device=labels.device if labels.dims or labels.device != "cpu" else None)
-    return where(compare_bc(labels, "==", classes), label_value, other_value)
+    return where(labels == classes, label_value, other_value)
 
 
 def one_hot(source: Tensor) -> Tensor:

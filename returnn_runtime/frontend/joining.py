@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from returnn_runtime.config import behavior
 from returnn_runtime.frontend.arguments import result_dim
-from returnn_runtime.frontend.arithmetic import combine_bc, compare_bc
 from returnn_runtime.frontend.dims import range_over_dim
 from returnn_runtime.frontend.packing import compacted
 from returnn_runtime.lazy import F, torch
@@ -60,8 +59,8 @@ def _skipping_gaps(dims: Sequence[Dim], out_dim: Dim, whole: Dim, device: Any) -
     end: Any = 0
     for dim in dims[:-1]:
         sizes = dim.get_size_tensor(device=device)
-        end = combine_bc(end, "+", sizes)
-        indices = combine_bc(indices, "+", combine_bc(compare_bc(places, ">=", end), "*", dim.extent - sizes))
+        end = end + sizes
+        indices = indices + (places >= end) * (dim.extent - sizes)
     return indices.holding(indices.raw.clamp_max(whole.extent - 1))
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from returnn_runtime.frontend.arguments import Dims, as_dims, result_dim
-from returnn_runtime.frontend.arithmetic import combine_bc
 from returnn_runtime.frontend.constants import constant
 from returnn_runtime.frontend.dims import replace_dim_v2
 from returnn_runtime.frontend.indexing import gather, where
@@ -26,7 +26,7 @@ def sequence_mask(dims: Dims, *, device: Any = None, like: Tensor | None = None)
     masks = [dim.get_mask(dim_order=dims, device=device) for dim in dims if dim.need_masking()]
     if not masks:
         return constant(True, dims=(), device=device)
-    return functools.reduce(lambda a, b: combine_bc(a, "and", b), masks)
+    return functools.reduce(operator.and_, masks)
 
 
 def pack_padded(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from returnn_runtime.frontend.arguments import result_dim
-from returnn_runtime.frontend.arithmetic import combine_bc
 from returnn_runtime.frontend.dims import masks_by_default, range_over_dim, range_over_dim_strided, with_axis
 from returnn_runtime.frontend.indexing import gather
 from returnn_runtime.frontend.joining import pad
@@ -42,9 +41,9 @@ def slice(
     if not isinstance(start, Tensor) and start < 0:
         start = axis.get_size_tensor_or_int() + start
     if not is_dense or (isinstance(start, Tensor) and start.dims):
-        offsets = combine_bc(range_over_dim(out_dim, device=source.device), "*", step)
+        offsets = range_over_dim(out_dim, device=source.device) * step
         start = start.holding(start.raw.to(source.device)) if isinstance(start, Tensor) else start
-        return gather(source, indices=combine_bc(start, "+", offsets), axis=axis, clip_to_valid=True), out_dim
+        return gather(source, indices=start + offsets, axis=axis, clip_to_valid=True), out_dim
     place = axis_of(source.dims, axis)
     raw = source.raw.narrow(place, as_extent(start.raw) if isinstance(start, Tensor) else start, part.extent)
     return with_axis(source, place, raw, out_dim), out_dim
@@ -76,7 +75,7 @@ def reverse_sequence(tensor: Tensor, *, axis: Dim, handle_dynamic_dims: bool = T
     if not (handle_dynamic_dims and axis.need_masking()):
         return tensor.holding(tensor.raw.flip(axis_of(tensor.dims, axis)))
     last = axis.get_size_tensor(device=tensor.device) - 1
-    indices = combine_bc(last, "-", range_over_dim(axis, device=tensor.device))
+    indices = last - range_over_dim(axis, device=tensor.device)
     return gather(tensor, indices=indices, axis=axis, clip_to_valid=True)
 
 
@@ -111,7 +110,7 @@ def window(
         out_dim=out_spatial_dim,
         device=source.device,
     )
-    indices = combine_bc(starts, "+", range_over_dim(window_dim, device=source.device))
+    indices = starts + range_over_dim(window_dim, device=source.device)
     windows = gather(source, indices=indices, axis=frames)
     if stride == 1:  # RETURNN's order of the axes, which code that reads the raw tensor relies on
         others = windows.remaining_dims([window_dim, out_dim])

@@ -16,12 +16,10 @@ RawOperation = Callable[[Any, Any], Any]
 _NUMBERS = (int, float, complex, str)
 
 
-def with_tensor(
-    a: Tensor, operation: RawOperation, b: Tensor, broadcast: bool | None = False, order: Sequence[Dim] | None = None
-) -> Tensor:
-    """Match the axes by their dimensions. Unless `broadcast` is on, one of the two must have them all.
+def with_tensor(a: Tensor, operation: RawOperation, b: Tensor, order: Sequence[Dim] | None = None) -> Tensor:
+    """Match the axes by their dimensions, and broadcast each side along those that it lacks.
 
-    That one decides the order of the result, and its feature and sparse dimension.
+    A side that has them all decides the order of the result, and its feature and sparse dimension.
     """
     model = a
     dims, other, raw_a, raw_b = a.dims, b.dims, a.raw, b.raw
@@ -33,15 +31,10 @@ def with_tensor(
         if len(dims) > len(a.dims):
             if len(dims) == len(other):
                 dims, model = other, b
-            elif broadcast:
+            else:
                 model = a.copy()
                 model.feature_dim = _agreed(a.feature_dim, b.feature_dim)
                 model.sparse_dim = _agreed(a.sparse_dim, b.sparse_dim)
-            else:
-                raise ValueError(
-                    f"{a} and {b} each have a dimension that the other lacks. If both are to be broadcast, "
-                    "use rf.combine_bc or rf.compare_bc."
-                )
         if order:
             dims = tuple(sorted(dims, key=lambda dim: order.index(dim) if dim in order else len(order)))
         # A scalar stays one, as only then may it be on another device.

@@ -33,7 +33,7 @@ def test_edit_distance_equals_kaldis(i):
     for _ in range(20):
         a, b = i.indices(three, i.B, first), i.indices(three, second, i.B)
         pairs = zip(sequences(a, first), sequences(b, second), strict=True)
-        expected = [edit_distance(reference + [9], hypothesis + [9])["total"] for reference, hypothesis in pairs]
+        expected = [edit_distance([*reference, 9], [*hypothesis, 9])["total"] for reference, hypothesis in pairs]
         assert rf.edit_distance(a, first, b, second).raw_tensor.tolist() == expected
 
 
@@ -83,7 +83,6 @@ def test_nothing_selected_is_scattered_back(i):
 
 
 MISTAKES = {
-    "each have a dimension that the other lacks": lambda i: i.x + i.logits,
     "allow_broadcast_all_sources=True": lambda i: rf.where(i.mask, i.row, 0.0),
     "is not among the dimensions": lambda i: rf.softmax(i.x, axis=i.V),
     "does not fit the dimensions": lambda i: rf.reduce_sum(i.floats(i.T), axis=i.T),

@@ -12,7 +12,12 @@ from returnn.tensor import Dim, Tensor, TensorDict, batch_dim
 from returnn.tensor.utils import tensor_dict_fill_random_numpy_
 
 CASES = {}
-NEED_COMPILED_RETURNN = {"operators_promote_types", "the_wider_operand_decides_the_order", "extremes"}
+NEED_COMPILED_RETURNN = {
+    "operators_promote_types",
+    "operators_broadcast_both_sides",
+    "the_wider_operand_decides_the_order",
+    "extremes",
+}
 """RETURNN's Python operators, which it falls back to without a C++ compiler, give something else for these."""
 
 
@@ -109,6 +114,11 @@ def operators(i):
 @case()
 def operators_promote_types(i):
     return i.path * 0.5, i.path / 2, i.path < 2.5, i.path * i.floats(i.B), i.path + rf.cast(i.path, "int64")
+
+
+@case()
+def operators_broadcast_both_sides(i):
+    return i.row + i.floats(i.K, i.B), rf.range_over_dim(i.T) == i.T.get_size_tensor() - 1, rf.mul(i.x, i.logits)
 
 
 @case()
