@@ -12,6 +12,7 @@ from returnn_runtime.frontend.arguments import Operand, common_dims, raw_over
 from returnn_runtime.frontend.convert import convert_to_tensor
 from returnn_runtime.lazy import torch
 from returnn_runtime.tensor import Dim, Tensor, elementwise
+from returnn_runtime.tensor import raw as raws
 from returnn_runtime.tensor.axes import axis_of
 from returnn_runtime.tensor.elementwise import RawOperation, with_number, with_tensor
 
@@ -73,7 +74,7 @@ _COMBINATIONS = _by_spelling(
         "- sub": operator.sub,
         "* mul": operator.mul,
         "/ truediv": operator.truediv,
-        "// floordiv": operator.floordiv,
+        "// floordiv": raws.floor_divide,
         "% mod": operator.mod,
         "** pow": operator.pow,
         "max maximum": _at_least,

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from returnn_runtime.tensor.raw import floor_divide
+
 if TYPE_CHECKING:
     from returnn_runtime.tensor.dim import Dim
 
@@ -17,15 +19,15 @@ Formula: TypeAlias = "tuple[Term, str, Term]"
 
 
 def _ceil_divide(a: Any, b: Any) -> Any:
-    return -(-a // b)
+    return -floor_divide(-a, b)
 
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "*": operator.mul,
-    "//": operator.floordiv,
-    "/": operator.floordiv,
-    "div_left": operator.floordiv,
+    "//": floor_divide,
+    "/": floor_divide,
+    "div_left": floor_divide,
     "ceildiv_right": _ceil_divide,
     "ceildiv_left": _ceil_divide,
 }

@@ -57,6 +57,11 @@ def positions(length: Any, like: Any) -> Any:
     return torch.arange(length, device=like.device) if is_torch(like) else np.arange(length)
 
 
+def floor_divide(a: Any, b: Any) -> Any:
+    """`a // b`, which a trace would export as a division that rounds towards zero."""
+    return torch.div(a, b, rounding_mode="floor") if is_torch(a) or is_torch(b) else a // b
+
+
 def where(mask: Any, raw: Any, value: Any) -> Any:
     """`raw` where `mask` holds and else `value`, which as a number takes the type of `raw`."""
     if isinstance(value, int | float):

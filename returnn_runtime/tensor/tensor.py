@@ -12,7 +12,7 @@ from returnn_runtime.config import behavior
 from returnn_runtime.tensor import copies, lookups, padding
 from returnn_runtime.tensor.dim import Dim, batch_dim
 from returnn_runtime.tensor.elementwise import RawOperation, logical_and, logical_or, with_number, with_tensor
-from returnn_runtime.tensor.raw import as_array, dtype_name, library_of
+from returnn_runtime.tensor.raw import as_array, dtype_name, floor_divide, library_of
 from returnn_runtime.tensor.shapes import dims_from_shape, sparse_dim_from
 from returnn_runtime.upstream import known_as
 
@@ -296,7 +296,7 @@ class Tensor:
     __sub__, __rsub__ = _arithmetic(operator.sub)
     __mul__, __rmul__ = _arithmetic(operator.mul)
     __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
-    __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv)
+    __floordiv__, __rfloordiv__ = _arithmetic(floor_divide)
     __mod__, __rmod__ = _arithmetic(operator.mod)
     __pow__, __rpow__ = _arithmetic(operator.pow)
     __and__, __rand__ = _arithmetic(logical_and)

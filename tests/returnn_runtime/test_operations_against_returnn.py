@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from operation_cases import CASES, NEED_COMPILED_RETURNN
 from operation_probe import observe
 from tiny_setup import run_oracle
@@ -39,4 +40,14 @@ def test_operations_do_what_returnns_do(on_returnn, one_thread, name):
         pytest.skip("RETURNN could not compile its operators")
     assert isinstance(on_returnn[name], dict), on_returnn[name]
     found = list(differences(observe(function, version), on_returnn[name], ""))
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", CASES)
+def test_operations_give_the_same_on_a_gpu(name):
+    on_gpu = observe(*CASES[name], "cuda")
+    if name.startswith(("draws", "dropouts")):  # the GPU has another generator
+        return
+    found = list(differences(on_gpu, observe(*CASES[name]), ""))
     assert not found, "\n".join(found)

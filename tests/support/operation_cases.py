@@ -118,7 +118,11 @@ def operators_promote_types(i):
 
 @case()
 def operators_broadcast_both_sides(i):
-    return i.row + i.floats(i.K, i.B), rf.range_over_dim(i.T) == i.T.get_size_tensor() - 1, rf.mul(i.x, i.logits)
+    return (
+        i.row + i.floats(i.K, i.B),
+        rf.range_over_dim(i.T) == i.T.get_size_tensor(device=i.x.device) - 1,
+        rf.mul(i.x, i.logits),
+    )
 
 
 @case()
@@ -128,7 +132,7 @@ def the_wider_operand_decides_the_order(i):
 
 @case()
 def operators_on_numpy(i):
-    x, row = (Tensor("x", t.dims, "float32", raw_tensor=t.raw_tensor.detach().numpy()) for t in (i.x, i.row))
+    x, row = (Tensor("x", t.dims, "float32", raw_tensor=t.raw_tensor.numpy(force=True)) for t in (i.x, i.row))
     return x + row, x * 2, x > row, x.copy_transpose([i.F, i.T, i.B])
 
 
@@ -184,7 +188,7 @@ def creation(i):
         ],
         [rf.full(dims=[i.K], fill_value=rf.convert_to_tensor(2.0)), rf.zeros_like(i.path), rf.ones_like(i.x), wide],
         [rf.cast(i.path, "float32"), rf.cast(i.path, "int64"), rf.cast(i.x, "bfloat16"), rf.copy(i.x)],
-        [rf.copy_to_device(i.x, "cpu"), rf.get_default_device(), rf.is_executing_eagerly()],
+        [rf.copy_to_device(i.x, "cpu"), rf.is_executing_eagerly()],
     )
 
 
@@ -510,7 +514,7 @@ def loops(i):
 
 
 def _search_state(i, beam):
-    history = Dim(i.indices(Dim(3), i.B, beam) + 1, name="history")
+    history = Dim(rf.copy_to_device(i.indices(Dim(3), i.B, beam), "cpu") + 1, name="history")
     frames, hidden = i.floats(i.B, beam, history, i.F), i.floats(beam, i.B)
     return rf.State(layers=[rf.State(frames=frames, history=history)], hidden=hidden, shared=i.floats(i.F))
 
@@ -519,7 +523,7 @@ def _search_state(i, beam):
 def nested_states(i):
     state, other = _search_state(i, i.K), _search_state(i, i.K)
     mask = i.ints([[1, 0], [0, 0], [1, 1]], i.B, i.K) > 0
-    masks = {"mask": mask, "mask_cpu": mask, "dims": [i.B, i.K]}
+    masks = {"mask": mask, "mask_cpu": rf.copy_to_device(mask, "cpu"), "dims": [i.B, i.K]}
     part, packed, dim_map = rf.nested.masked_select_nested(state, **masks)
     layer = part.layers[0]
     layer.frames, layer.history = rf.cum_concat_step(i.floats(packed, i.F), prev_accum=layer.frames, axis=layer.history)

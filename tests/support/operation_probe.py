@@ -5,7 +5,6 @@ import sys
 import traceback
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import returnn.frontend as rf
@@ -16,7 +15,8 @@ from returnn.tensor import Dim, Tensor
 class Inputs:
     """A ragged batch, whose padding is as random as the rest."""
 
-    def __init__(self):
+    def __init__(self, device="cpu"):
+        self._device = device
         self._generator = torch.Generator().manual_seed(0)
         self.leaves = []
         self.B, self.F, self.V, self.K = Dim(3, name="B"), Dim(4, name="F"), Dim(6, name="V"), Dim(2, name="K")
@@ -28,21 +28,21 @@ class Inputs:
         self.mask = Tensor("mask", [self.B, self.T], "bool", raw_tensor=self.path.raw_tensor % 3 > 0)
 
     def ints(self, values, *dims, **options):
-        return Tensor("ints", dims, "int32", raw_tensor=torch.tensor(values, dtype=torch.int32), **options)
+        return Tensor("ints", dims, "int32", raw_tensor=torch.tensor(values).int().to(self._device), **options)
 
     def ragged(self, *lengths):
-        return Dim(self.ints(lengths, self.B), name="ragged")
+        return Dim(rf.copy_to_device(self.ints(lengths, self.B), "cpu"), name="ragged")
 
     def floats(self, *dims):
         raw = torch.randn([int(dim.get_dim_value()) for dim in dims], generator=self._generator, requires_grad=True)
         self.leaves.append(raw)
         feature_dim = dims[-1] if dims and dims[-1] in (self.F, self.V) and dims.count(dims[-1]) == 1 else None
-        return Tensor("x", dims, "float32", raw_tensor=raw, feature_dim=feature_dim)
+        return Tensor("x", dims, "float32", raw_tensor=raw.to(self._device), feature_dim=feature_dim)
 
     def indices(self, classes, *dims):
         shape = [int(dim.get_dim_value()) for dim in dims]
         raw = torch.randint(classes.dimension, shape, generator=self._generator, dtype=torch.int32)
-        return Tensor("indices", dims, "int32", raw_tensor=raw, sparse_dim=classes)
+        return Tensor("indices", dims, "int32", raw_tensor=raw.to(self._device), sparse_dim=classes)
 
 
 class _Notes:
@@ -61,7 +61,7 @@ class _Notes:
             return self._of_dim(value)
         if isinstance(value, Tensor):
             return self._of_tensor(value)
-        return value.detach().numpy() if torch.is_tensor(value) else value
+        return value.numpy(force=True) if torch.is_tensor(value) else value
 
     def _of_dim(self, dim):
         if name := next((name for name, known in self._named.items() if known == dim), None):
@@ -69,15 +69,17 @@ class _Notes:
         if dim.dimension is not None:
             return dim.dimension
         sizes = dim.get_size_tensor()
-        return {"over": self.of(sizes.dims), "sizes": np.asarray(sizes.raw_tensor).tolist()}
+        return {"over": self.of(sizes.dims), "sizes": sizes.raw_tensor.tolist()}
 
     def _of_tensor(self, tensor):
-        raw = torch.as_tensor(tensor.raw_tensor)
+        raw = torch.as_tensor(tensor.raw_tensor).cpu()
         for axis, dim in enumerate(tensor.dims):
             sizes = dim.dyn_size_ext
             if sizes is not None and sizes.dims and sizes.dims_set <= tensor.dims_set:
                 places = torch.arange(raw.shape[axis]).view(-1, *[1] * (raw.ndim - axis - 1))
-                raw = torch.where(places < torch.as_tensor(sizes.copy_compatible_to_dims_raw(tensor.dims)), raw, False)
+                raw = torch.where(
+                    places < torch.as_tensor(sizes.copy_compatible_to_dims_raw(tensor.dims)).cpu(), raw, False
+                )
         if raw.requires_grad:
             self.total = (
                 self.total + (raw.nan_to_num(0, 0, 0) * torch.randn(raw.shape, generator=self._generator)).sum()
@@ -86,13 +88,14 @@ class _Notes:
         return self.of(roles) | {"values": raw.detach().double().numpy()}
 
 
-def observe(function, version):
+def observe(function, version, device="cpu"):
     set_global_config(Config({"behavior_version": version}))
     try:
         rf.set_random_seed(7)
         rf.init_train_step_run_ctx(train_flag=True, step=12, epoch=2)
-        notes = _Notes(inputs := Inputs())
-        results = notes.of(function(inputs))
+        notes = _Notes(inputs := Inputs(device))
+        with rf.set_default_device_ctx(device):
+            results = notes.of(function(inputs))
         if notes.total.requires_grad:
             notes.total.backward()
         gradients = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in inputs.leaves]

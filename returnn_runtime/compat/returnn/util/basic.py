@@ -1,5 +1,7 @@
 """RETURNN's `returnn.util.basic`."""
 
+from math import prod
+
 from returnn_runtime.cache_manager import cf
 from returnn_runtime.config.behavior import BehaviorVersion
 from returnn_runtime.datasets.interface import OptionalNotImplementedError
@@ -15,4 +17,5 @@ __all__ = [
     "OptionalNotImplementedError",
     "RefIdEq",
     "cf",
+    "prod",
 ]
