@@ -17,8 +17,9 @@ from returnn.torch.frontend.bridge import rf_module_to_pt_module
 from returnn.util.basic import BehaviorVersion
 
 _LAYERS, _HEADS, _KERNEL, _FEATURES = 4, 4, 31, 80
-_LENGTHS = [100, 93, 81, 70]
-_SECONDS = 8
+_LENGTHS = {144: [100, 93, 81, 70], 16: [20, 15]}
+"""By width. In the narrow model, hardly any time goes into arithmetic."""
+_SECONDS = 6
 
 
 class Layer(nn.Module):
@@ -50,13 +51,15 @@ class Layer(nn.Module):
         return self.final_layer_norm(x)
 
     def attend(self, x: torch.Tensor, positions: torch.Tensor, padding: torch.Tensor) -> Any:
-        batch, frames, _ = x.shape
+        batch, frames, width = x.shape
+        scale = (width // _HEADS) ** -0.5
         q, k, v = self.self_att_qkv(x).view(batch, frames, _HEADS, -1).transpose(1, 2).chunk(3, -1)
         p = self.self_att_linear_pos(positions).view(2 * frames - 1, _HEADS, -1).permute(1, 2, 0)
-        bias = F.pad((q + self.self_att_pos_bias_v[:, None]) @ (p * q.shape[-1] ** -0.5), (1, 0))
+        bias = F.pad((q + self.self_att_pos_bias_v[:, None]) @ (p * scale), (1, 0))
         bias = bias.view(batch, _HEADS, -1, frames)[:, :, 1:].view(batch, _HEADS, frames, -1)[..., :frames]
-        bias = bias.masked_fill(padding[:, None, None], -math.inf)
-        x = F.scaled_dot_product_attention(q + self.self_att_pos_bias_u[:, None], k, v, bias)
+        # On the CPU this is faster than scaled_dot_product_attention, which has no kernel for the gradient of a bias.
+        energies = ((q + self.self_att_pos_bias_u[:, None]) * scale) @ k.transpose(2, 3) + bias
+        x = energies.masked_fill(padding[:, None, None], -math.inf).softmax(-1) @ v
         return self.self_att_proj(x.transpose(1, 2).flatten(2))
 
     def convolve(self, x: torch.Tensor, padding: torch.Tensor) -> Any:
@@ -70,7 +73,8 @@ class Plain(nn.Module):
         super().__init__()
         self.input_projection = nn.Linear(_FEATURES, width, bias=False)
         self.layers = nn.ModuleList(Layer(width) for _ in range(_LAYERS))
-        angles = torch.arange(1 - max(_LENGTHS), max(_LENGTHS))[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
+        frames = max(_LENGTHS[width])
+        angles = torch.arange(1 - frames, frames)[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
         self.positions = torch.cat([angles.sin(), angles.cos()], -1)
 
     def forward(self, x: Any, lengths: torch.Tensor) -> Any:
@@ -101,12 +105,13 @@ def _least_times(*models: tuple[nn.Module, Callable[[], torch.Tensor]]) -> list[
 
 
 def compare(width: int) -> None:
-    batch, features = Dim(len(_LENGTHS), name="batch"), Dim(_FEATURES, name="features")
+    sizes = _LENGTHS[width]
+    batch, features = Dim(len(sizes), name="batch"), Dim(_FEATURES, name="features")
     options: Any = {"num_layers": _LAYERS, "num_heads": _HEADS, "conv_kernel_size": _KERNEL, "input_layer": None}
     encoder = ConformerEncoder(features, Dim(width, name="model"), input_dropout=0, dropout=0, att_dropout=0, **options)
     bridged, plain = rf_module_to_pt_module(encoder), Plain(width)
     plain.copy_from(bridged)
-    x, lengths = torch.randn(len(_LENGTHS), max(_LENGTHS), _FEATURES), torch.tensor(_LENGTHS, dtype=torch.int32)
+    x, lengths = torch.randn(len(sizes), max(sizes), _FEATURES), torch.tensor(sizes, dtype=torch.int32)
 
     def named() -> Any:
         frames = Dim(rf.convert_to_tensor(lengths.clone(), dims=[batch]), name="frames")  # as for each new batch

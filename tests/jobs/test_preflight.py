@@ -104,6 +104,7 @@ def doing(code, **settings):
 
 PASSES = {
     "ctc": (lambda: training(dev=hdf(), train=shards()), "files of train, dev do not exist yet"),
+    "rf model": (lambda: training(get_model=bound("RfModel")), "made up"),
     "subsampling": (lambda: training(get_model=bound("Model", kernel=9, stride=8)), "made up"),
     "much subsampling": (lambda: training(get_model=bound("Model", kernel=40, stride=32)), "made up"),
     "audio": (
@@ -154,6 +155,7 @@ PASSES = {
 }
 
 FAILURES = {
+    "small rf embedding": (lambda: training(get_model=bound("RfModel", letters=11)), "11 is out of range for 11"),
     "import": (
         lambda: training(get_model=Import("checked_model.Modle")),
         r"^ImportError: .*Modle.*\n  returnn.config, line \d+.*\n    from checked_model import Modle",

@@ -17,6 +17,9 @@ from returnn.frontend.decoder.transformer import TransformerDecoder
 from returnn.frontend.encoder.conformer import ConformerEncoder, ConformerEncoderLayer
 from returnn.tensor import Dim, single_step_dim
 from returnn.torch.frontend.bridge import pt_module_to_rf_module, rf_module_to_pt_module
+from returnn.util.basic import DictRefKeys
+from returnn.util.collect_outputs_dict import CollectOutputsDict
+from returnn.util.math import PiecewiseLinear, StepFunction
 from returnn_runtime import modules
 
 FEATURE = Dim(8, name="feature")
@@ -236,3 +239,34 @@ def test_a_traced_conformer_takes_other_sizes(p):
 def test_misuse_is_explained(p, misuse, message):
     with pytest.raises((TypeError, ValueError), match=message):
         misuse(p)
+
+
+def test_attention_of_a_sequence_to_itself_on_a_beam(p):
+    beam, keys = Dim(2, name="beam"), p.floats()
+    queries, options = p.floats(p.batch, p.time, beam, p.feature), {"key_dim": p.feature, "axis": p.time}
+    alone = rf.dot_attention(rf.gather(queries, axis=beam, indices=1), keys, keys, **options)
+    assert_same(rf.gather(rf.dot_attention(queries, keys, keys, **options), axis=beam, indices=1), alone)
+
+
+def test_an_even_window_without_a_stride_keeps_the_length(p):
+    x = rf.convert_to_tensor(torch.tensor([1.0, 3.0, 7.0]), dims=[time := Dim(3, name="time")])
+    options = {"pool_size": 2, "strides": 1, "padding": "same", "in_spatial_dim": time}
+    assert rf.pool1d(x, mode="avg", **options)[0].raw_tensor.tolist() == [2, 5, 7]
+    assert rf.max_pool1d(-x, **options)[0].raw_tensor.tolist() == [-1, -3, -7]
+
+
+def test_curves_of_plain_numbers():
+    line = pickle.loads(pickle.dumps(PiecewiseLinear({10: 0.0, 0: 1.0}, kw_name="epoch", ignore_other_kwargs=True)))
+    assert [line(epoch=epoch, step=0) for epoch in (-1, 5, 11)] == [1, 0.5, 0]
+    assert [StepFunction({0: "a", 10: "b"})(x) for x in (-1, 5, 6)] == ["a", "a", "b"]
+    with pytest.raises(TypeError, match="takes epoch"):
+        line(5)
+
+
+def test_only_wanted_outputs_are_collected_and_tensors_are_keys_by_identity(p):
+    collected = CollectOutputsDict(allowed_key_patterns=["[02]"])
+    rf.Sequential([rf.relu] * 3)(p.floats(), collected_outputs=collected)
+    names = DictRefKeys((output, name) for name, output in collected.items())
+    assert list(names.values()) == ["0", "2"]
+    assert collected["0"] in names
+    assert collected["0"].copy() not in names

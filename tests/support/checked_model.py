@@ -5,6 +5,7 @@ from torch.nn import functional
 
 import returnn.frontend as rf
 from returnn.forward_iface import ForwardCallbackIface
+from returnn.tensor import Dim
 
 
 class Model(torch.nn.Module):
@@ -18,6 +19,15 @@ class Model(torch.nn.Module):
         hidden = self.conv(self.embed(data.raw_tensor).transpose(1, 2)).transpose(1, 2)
         frames = (lengths(data) - self.conv.kernel_size[0]) // self.conv.stride[0] + 1
         return self.out(hidden).log_softmax(-1), frames
+
+
+class RfModel(rf.Module):
+    def __init__(self, *, letters=12, **_):
+        self.embed = rf.Embedding(Dim(letters, name="letters"), Dim(8, name="labels"))
+        self.norm = rf.BatchNorm(self.embed.out_dim)
+
+    def __call__(self, data):
+        return self.norm(self.embed(rf.set_sparse_dim(data, self.embed.in_dim))).raw_tensor, lengths(data)
 
 
 def lengths(tensor):
