@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from jobs.lib.files import located
+from returnn_runtime.upstream import COMPAT_ROOT
 from sisyphus import gs, tk
 
 Location: TypeAlias = "tk.Path | str | os.PathLike[str]"
@@ -49,7 +51,7 @@ def runtime_command(
     environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, int(threads))))
     if root is None:
         entry = [] if launcher else ["-m", "returnn_runtime"]
-    elif os.path.isfile(script := os.path.join(folder := _absolute(root), "rnn.py")):
+    elif os.path.isfile(script := os.path.join(folder := located(root), "rnn.py")):
         entry = [script]
     elif os.path.isfile(os.path.join(folder, "returnn", "__main__.py")):
         entry = ["-m", "returnn"]
@@ -62,6 +64,17 @@ def runtime_command(
             "Correct returnn_root or the setting RETURNN_ROOT, or leave both out to use the bundled runtime."
         )
     return Command([_interpreter(python), *launcher, *entry, config_file.get_path()], environment)
+
+
+def tool_command(python: Location | None, root: Location | None, script: str, arguments: Sequence[str]) -> Command:
+    """A script in ``tools/`` of the root, or of the bundled one. RETURNN's package comes without that folder."""
+    file = os.path.join(COMPAT_ROOT if root is None else located(root), "tools", script)
+    if not os.path.isfile(file):
+        raise FileNotFoundError(
+            f"{file} does not exist. Name a checkout of RETURNN in returnn_root or the setting RETURNN_ROOT, "
+            "or leave both out to use the bundled tool."
+        )
+    return Command([_interpreter(python), file, *arguments], {})
 
 
 def choose_device(device: str | None) -> str:
@@ -85,9 +98,4 @@ def _interpreter(python: Location | None) -> str:
         return sys.executable
     if isinstance(python, str) and os.sep not in python:
         return shutil.which(python) or python
-    return _absolute(python)
-
-
-def _absolute(location: Location) -> str:
-    """Tasks run in a folder of their own, but users mean paths to start at the setup."""
-    return os.path.join(gs.BASE_DIR, location.get_path() if isinstance(location, tk.Path) else str(location))
+    return located(python)

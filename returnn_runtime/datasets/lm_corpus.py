@@ -12,9 +12,9 @@ from typing import IO, AnyStr
 
 import numpy as np
 
-from returnn_runtime.datasets import bliss
 from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.errors import DataError
+from returnn_runtime.formats import bliss
 from returnn_runtime.formats.text_files import MAX_LINE_LENGTH, decoded_blocks, open_bytes, unpacked_blocks
 from returnn_runtime.log import logger
 

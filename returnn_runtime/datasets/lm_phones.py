@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from returnn_runtime.datasets.bliss import read_lexicon
 from returnn_runtime.datasets.tag_files import Path
 from returnn_runtime.errors import ConfigError, DataError
+from returnn_runtime.formats.bliss import read_lexicon
 from returnn_runtime.formats.text_files import open_bytes, unpacked_blocks
 from returnn_runtime.upstream import known_as
 from returnn_runtime.vocabulary.base import UnknownLabelError, Vocabulary

@@ -1,12 +1,15 @@
 """Runs a job's tasks in the test's process, as a worker would."""
 
 import contextlib
+import itertools
 import os
 import pickle
+import shutil
 import textwrap
 
 import pytest
 from setups import Setup
+from speech_samples import write_corpus
 
 from sisyphus import tk
 
@@ -56,3 +59,29 @@ def score_file(tmp_path):
         return tk.Path(str(path))
 
     return make
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Makes an input file from text or bytes. Each gets a name of its own, and so a job of its own."""
+    numbers = itertools.count()
+
+    def make(content, name=None):
+        path = tmp_path / (name or f"input {next(numbers)}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return tk.Path(str(path))
+
+    return make
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return tk.Path(str(write_corpus(tmp_path / "Zoë's audio")))
+
+
+@pytest.fixture(scope="session")
+def sclite():
+    if not (program := shutil.which("sclite", path=f"{os.environ['PATH']}:/usr/lib/sctk/bin")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("sclite is not installed; it is in Debian's sctk")
+    return program

@@ -1,0 +1,1 @@
+"""The layouts that corpora come in. Each is read as utterances, which ``assembly`` checks and joins."""

@@ -1,0 +1,1 @@
+"""What jobs share, and what recipes' own jobs can use."""

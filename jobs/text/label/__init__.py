@@ -1,0 +1,1 @@
+"""Jobs that make the labels of a model."""

@@ -1,0 +1,1 @@
+"""SentencePiece models, as in ``i6_core.text.label.sentencepiece``."""

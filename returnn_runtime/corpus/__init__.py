@@ -1,0 +1,1 @@
+"""Bliss corpora: their parts, their XML and their audio. Only the modules for audio import NumPy."""
