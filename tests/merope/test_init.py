@@ -19,4 +19,4 @@ def test_nothing_is_overwritten_and_nothing_half_written(tmp_path):
 
 
 def test_unknown_example_lists_the_known_ones(tmp_path):
-    assert "Choose from: g2p" in Setup(tmp_path).merope("init", "x", "--example", "../g2p", status=1)
+    assert "Choose from: digits, g2p" in Setup(tmp_path).merope("init", "x", "--example", "../g2p", status=1)
