@@ -15,6 +15,7 @@ from typing import Any
 
 from merope.errors import SetupError
 from merope.literals import parse_literal
+from merope.settings import Settings
 from merope.targets import running_config
 from merope.workspace import Workspace
 
@@ -29,7 +30,7 @@ def load_configs(workspace: Workspace, names: Sequence[str]) -> None:
     """
     _refuse_hidden_recipes(workspace)
     with _seldom_collecting():
-        for name in names or [_default_name(workspace)]:
+        for name in names or [_default_name(workspace.settings)]:
             contextvars.copy_context().run(_load, workspace, name)
 
 
@@ -45,12 +46,17 @@ def _seldom_collecting() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _default_name(workspace: Workspace) -> str:
-    settings = workspace.settings
+def default_config(settings: Settings) -> str | None:
     if os.path.isfile(settings.absolute(settings.CONFIG_FILE_DEFAULT)):
         return settings.CONFIG_FILE_DEFAULT
     if os.path.isdir(settings.absolute(settings.CONFIG_FUNCTION_DEFAULT.partition(".")[0])):
         return settings.CONFIG_FUNCTION_DEFAULT
+    return None
+
+
+def _default_name(settings: Settings) -> str:
+    if name := default_config(settings):
+        return name
     raise SetupError(
         f"There is neither {settings.CONFIG_FILE_DEFAULT} nor config/ in {settings.BASE_DIR}. "
         "Name a config, change to a setup directory, or make one with `merope init DIR`."

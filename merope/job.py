@@ -57,6 +57,10 @@ class Job(JobBase, metaclass=JobSingleton):
         """The progress from 0 to 1. Interruptions use up retries only while it does not grow."""
         return None
 
+    def score_curves(self) -> Mapping[str, Mapping[int, float]]:
+        """Each score so far by epoch, the most telling one first. `merope status`, `results` and `web` show them."""
+        return {}
+
     def progress_mark(self) -> object | None:
         """A value that JSON can hold, and that changes whenever the job has saved work to resume from.
 
@@ -212,6 +216,14 @@ def can_be_outdated(job: Job) -> bool:
 def lasting_files(job: Job) -> set[str]:
     """Those that stay as they are when an outdated job goes on."""
     return {new for new, old in job.files_to_resume_from().items() if new == old}
+
+
+def own_progress(job: Job) -> tuple[str, float | None]:
+    """The job's `info()` and `completed_fraction()`. They read files that are being written, and may trip."""
+    try:
+        return str(job.info() or ""), job.completed_fraction()
+    except Exception:
+        return "", None
 
 
 def label(job: Job) -> str:

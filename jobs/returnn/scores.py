@@ -7,7 +7,7 @@ import math
 import os
 import shutil
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from returnn_runtime.formats.atomic import atomic_path
 from returnn_runtime.formats.learning_rates import read_learning_rates, write_learning_rates
@@ -27,6 +27,19 @@ def read_curves(path: str) -> dict[str, dict[int, float]]:
         for key, score in data.scores.items():
             curves.setdefault(key, {})[epoch] = score
     return dict(sorted(curves.items()))
+
+
+def most_telling_first(curves: dict[str, dict[int, float]], preferred_key: object) -> dict[str, dict[int, float]]:
+    keys = sorted(curves, key=lambda key: (key != preferred_key, not key.startswith("dev_"), "grad_norm" in key, key))
+    return {key: curves[key] for key in keys}
+
+
+def curves_of_training(job: Any) -> dict[str, dict[int, float]]:
+    """Of our training job or of i6_core's. The clean-up of a finished job deletes the runtime's own file."""
+    setting = job.returnn_config.get
+    own = os.path.join(job._sis_path("work", abspath=True), setting("learning_rate_file") or "learning_rates")
+    path = next(filter(os.path.exists, (job.out_learning_rates.get_path(), own)), None)
+    return most_telling_first(read_curves(path), setting("learning_rate_control_error_measure")) if path else {}
 
 
 def last_epoch(path: str) -> int | None:
@@ -79,6 +92,6 @@ def _progress(path: str, preferred_key: str | None, _version: object) -> Progres
         return None
     if not curves:
         return Progress(0, None)
-    key = min(curves, key=lambda key: (key != preferred_key, not key.startswith("dev_"), "grad_norm" in key, key))
+    key = next(iter(most_telling_first(curves, preferred_key)))
     epoch = max(curves[key])
     return Progress(epoch, f"{key} {curves[key][epoch]:.3g}")

@@ -258,6 +258,9 @@ class ReturnnTrainingJob(Job):
         progress = self._progress()
         return None if progress is None else min(1.0, progress.epoch / self.num_epochs)
 
+    def score_curves(self) -> dict[str, dict[int, float]]:
+        return scores.curves_of_training(self)
+
     def _progress(self) -> scores.Progress | None:
         measure = self.returnn_config.get("learning_rate_control_error_measure")
         key = measure if isinstance(measure, str) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     pid = os.getpid()
     try:
         status: int = command.main(arguments)
+    except BrokenPipeError:  # as in `merope logs JOB | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except SetupError as error:
         print(f"merope: {error}", file=sys.stderr)
         return 1

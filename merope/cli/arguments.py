@@ -7,6 +7,7 @@ import functools
 from collections.abc import Sequence
 
 _JOB_HELP = "an alias, a job id, a unique part of one, or a path"
+_PATTERN_HELP = "a part of an alias or id; * and ? are wildcards"
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -23,14 +24,23 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     for name, aliases, add_flags, summary in (
         ("init", [], _init, "write a setup directory that is ready to run"),
-        ("run", [], _configs, "run all jobs that the outputs need; exit 0 only if every output is there"),
+        ("run", [], _run, "run all jobs that the outputs need; exit 0 only if every output is there"),
         ("check", [], _check, "try each unfinished training and forward job for one step, before anything is queued"),
+        ("status", [], _inspect, "count the jobs, and list those that run, have failed or are blocked"),
+        ("why", [], _about_job, "show how a job differs from the nearest earlier one, and so why it has to run"),
+        ("diff", [], _diff, "show how two jobs differ"),
+        ("show", [], _about_job, "show a job's parameters, inputs, outputs, provenance and attempts"),
+        ("logs", [], _logs, "print a job's log"),
+        ("results", [], _results, "compare experiments by the parameters that differ, and their scores"),
+        ("web", [], _web, "serve a live, read-only view of the setup on this machine"),
         ("manager", ["m"], _manager, "as run, but show the jobs and ask first"),
         ("console", ["c"], _console, "open a Python prompt with the graph loaded"),
         ("shortcut", ["s"], _shortcut, "call one of the console's tools on the graph"),
         ("cancel", [], _cancel, "end the workers of jobs, on any engine, and start no more until they are retried"),
         ("retry", [], _retry, "let failed or cancelled jobs run again, keeping their files"),
         ("continue", [], _continue, "reopen a finished job that the recipe now asks more of, such as more epochs"),
+        ("accept", [], _configs, "stop warning of the code that has changed behind finished jobs"),
+        ("clean", [], _clean, "list the jobs that no config reaches, or delete them"),
         ("worker", [], _worker, "run one task of a job in this process; engines call this"),
     ):
         command = commands.add_parser(name, aliases=aliases, help=summary, description=summary)
@@ -57,7 +67,66 @@ def _check(command: argparse.ArgumentParser) -> None:
     _configs(command)
     command.add_argument("--time-limit", type=float, default=300, metavar="SECONDS", help="for each job (default: 300)")
     command.add_argument("--parallel", type=int, metavar="N", help="jobs to try at once (default: one for each core)")
-    command.add_argument("--json", action="store_true", help="print the results as one JSON object")
+    _json(command)
+
+
+def _json(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _run(command: argparse.ArgumentParser) -> None:
+    _inspect(command)
+    summary = "only list what would run, why, and for how many hours"
+    command.add_argument(
+        "--dry-run", dest="command", action="store_const", const="dry_run", default="run", help=summary
+    )
+
+
+def _inspect(command: argparse.ArgumentParser) -> None:
+    _configs(command)
+    _json(command)
+
+
+def _about_job(command: argparse.ArgumentParser) -> None:
+    command.add_argument("job", metavar="JOB", help=_JOB_HELP)
+    _inspect(command)
+
+
+def _diff(command: argparse.ArgumentParser) -> None:
+    command.add_argument("old", metavar="A", help=_JOB_HELP)
+    command.add_argument("new", metavar="B")
+    _inspect(command)
+
+
+def _logs(command: argparse.ArgumentParser) -> None:
+    command.add_argument("job", metavar="JOB", help=_JOB_HELP)
+    command.add_argument("-f", "--follow", action="store_true", help="go on until the job has finished or failed")
+    command.add_argument("-n", "--lines", type=int, metavar="N", help="only the last N")
+    command.add_argument("--task", help="such as run or run.3 (default: a failed, a running or the longest one)")
+    _json(command)
+
+
+def _results(command: argparse.ArgumentParser) -> None:
+    command.add_argument("pattern", nargs="?", default="", metavar="PATTERN", help=_PATTERN_HELP)
+    _inspect(command)
+    command.add_argument("--sort", metavar="COLUMN", help="lowest first")
+    command.add_argument("--reverse", action="store_true", help="highest first")
+    command.add_argument("--best", metavar="SCORE", help="show the epoch in which this is lowest, not the last")
+    command.add_argument("--format", choices=("text", "markdown", "csv", "json"), default="text")
+    command.add_argument("--plot", nargs="?", const="results.png", metavar="FILE", help="also draw the curves")
+
+
+def _web(command: argparse.ArgumentParser) -> None:
+    _inspect(command)
+    command.add_argument("--port", type=int, default=0, help="default: any free one")
+
+
+def _clean(command: argparse.ArgumentParser) -> None:
+    _inspect(command)
+    command.add_argument("--match", default="", metavar="PATTERN", help=_PATTERN_HELP)
+    command.add_argument("--older-than", type=float, metavar="DAYS", help="only jobs not written to since then")
+    command.add_argument("--larger-than", default="0", metavar="SIZE", help="in gigabytes, or such as 500M")
+    command.add_argument("--delete", action="store_true", help="delete what would be listed")
 
 
 def _manager(command: argparse.ArgumentParser) -> None:
@@ -69,7 +138,7 @@ def _manager(command: argparse.ArgumentParser) -> None:
     switch("-io", dest="ignore", help="leave failed and interrupted jobs as they are, without asking")
     switch("-i", "--interactive", help="ask before each job")
     switch("--ui", help="accepted: a terminal gets a live table anyway")
-    command.add_argument("--http", type=int, metavar="PORT", help="accepted with a warning: there is no web view")
+    command.add_argument("--http", type=int, metavar="PORT", help="serve the web view while the manager runs")
     command.add_argument("--fs", "--filesystem", metavar="DIR", help="accepted with a warning: nothing is mounted")
 
 

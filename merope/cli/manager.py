@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import logging
 
 from merope.cli import session
@@ -29,11 +30,14 @@ _MENU = "Start (y), list all jobs (v), update aliases and outputs (u), set up th
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with session.opened(arguments.log_level or logging.INFO) as workspace:
-        for flag, missing in (("http", "web view"), ("fs", "file system view")):
-            if getattr(arguments, flag) is not None:
-                log.warning("Merope has no %s, so --%s does nothing.", missing, flag)
+    with session.opened(arguments.log_level or logging.INFO) as workspace, contextlib.ExitStack() as stack:
+        if arguments.fs is not None:
+            log.warning("Merope has no file system view, so --fs does nothing.")
         session.load_graph(workspace, arguments)
+        if arguments.http is not None:
+            from merope.web.server import served_beside
+
+            print(stack.enter_context(served_beside(workspace, arguments.http)), flush=True)
         if not arguments.run:
             _show(verbose=False)
         _clear(State.ERROR, arguments.clear_errors, may_ask=not (arguments.run or arguments.ignore))

@@ -10,37 +10,59 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from typing import TextIO
 
 from merope.configs import load_configs
 from merope.errors import SetupError
+from merope.graph import graph
+from merope.insight.drift import find_drift
 from merope.manager.loop import Manager, Options
 from merope.manager.observer import Observer
 from merope.views import summary
 from merope.views.lines import LineView
 from merope.workspace import Workspace, open_workspace
 
+log = logging.getLogger(__name__)
+
 
 @contextlib.contextmanager
 def opened(log_level: int) -> Iterator[Workspace]:
     logging.basicConfig(level=log_level, format="%(levelname)s: %(message)s", handlers=[_ToPresentStderr()])
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # an accent in an alias must not end a run in a C locale
+    tolerant_stdout()
     with open_workspace(os.getcwd()) as workspace:
         workspace.in_manager = True
         workspace.settings.warn_of_misspellings()
         yield workspace
 
 
+def tolerant_stdout() -> TextIO:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an accent in an alias must not end a run in a C locale
+    return sys.stdout
+
+
 def load_graph(workspace: Workspace, arguments: argparse.Namespace) -> None:
     _ = workspace.engine  # settings that name an engine which Merope lacks fail before a long load
     load_configs(workspace, arguments.configs)
+    require_targets(workspace)
+
+
+def require_targets(workspace: Workspace) -> None:
     if not (workspace.targets or workspace.async_configs):
         raise SetupError("The config asks for nothing. Call tk.register_output(name, job.out_file) in it.")
+
+
+def warn_of_drift(workspace: Workspace) -> None:
+    if drifts := find_drift(workspace.settings, lambda: graph.jobs(update_graph=False)):
+        from merope.views.status import drift_text
+
+        log.warning("%s", drift_text(drifts))
 
 
 def run_to_end(workspace: Workspace, view: Observer, options: Options | None = None) -> int:
     """The exit status."""
     start, settings = time.monotonic(), workspace.settings
+    warn_of_drift(workspace)
     manager = Manager(workspace, view, options)
     try:
         with contextlib.closing(view):

@@ -30,6 +30,9 @@ class Staleness:
             if job in self._outdated:
                 self._judged.clear()
 
+    def is_outdated(self, job: Job) -> bool:
+        return job in self._outdated
+
     def withholds(self, path: AbstractPath) -> bool:
         if (creator := path.creator) is None:
             return False

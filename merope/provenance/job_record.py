@@ -13,8 +13,10 @@ from merope.job import Job
 from merope.objects.decoding import decode
 from merope.objects.survey import survey
 from merope.provenance.source import Sources
+from merope.provenance.source_index import note_code, watched
 from merope.workdir import records
 from merope.workdir.layout import JobDirectory, records_of
+from merope.workdir.lookup import class_of
 from merope.workspace import current
 
 FORMAT_VERSION = 1
@@ -24,7 +26,9 @@ _NOT_THE_USERS = {*sys.stdlib_module_names, "merope", "sisyphus"}
 
 def write_job_record(job: Job, configs: Iterable[str], sources: Sources) -> None:
     site = job._sis_origin.site
-    found = {f"{module}:{name}": sources.find(module, name) for module, name in sorted(set(_code_of(job)))}
+    found = {":".join(code): sources.find(*code) for code in sorted(sources.with_helpers(_code_of(job)))}
+    source = {name: vars(each) for name, each in found.items() if each}
+    directory = job._sis_directory()
     content = {
         "id": job.job_id(),
         "class": f"{type(job).__module__}:{type(job).__qualname__}",
@@ -33,14 +37,15 @@ def write_job_record(job: Job, configs: Iterable[str], sources: Sources) -> None
         "inputs": sorted(path.get_path() for path in job._sis_inputs),
         "made_at": [{"file": line.file, "line": line.number, "function": line.function} for line in site.calls],
         "blocks": site.blocks,
-        "source": {name: vars(source) for name, source in found.items() if source},
+        "source": source,
         "hashed": hashed_tree(job),
     }
-    records.write(_path(job._sis_directory()), FORMAT_VERSION, content)
+    note_code(directory.work_dir, class_of(job.job_id()), watched(source))
+    records.write(record_path(directory), FORMAT_VERSION, content)
 
 
 def read_job_record(job: JobDirectory) -> dict[str, Any] | None:
-    return records.read(_path(job), FORMAT_VERSION)
+    return records.read(record_path(job), FORMAT_VERSION)
 
 
 def recorded_jobs(work_dir: str) -> list[JobDirectory]:
@@ -58,8 +63,8 @@ def hashed_tree(job: Job) -> Any:
     return None if hashed is None else decode(hashed, current().origins.long_parts)
 
 
-def _path(job: JobDirectory) -> str:
-    return os.path.join(job.records, "job.json")
+def record_path(job: JobDirectory) -> str:
+    return f"{job.records}/job.json"
 
 
 def _code_of(job: Job) -> Iterator[tuple[str, str]]:

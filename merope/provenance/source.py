@@ -6,17 +6,21 @@ Comments, blank lines and line breaks inside brackets do not count, and neither 
 from __future__ import annotations
 
 import ast
+import contextlib
 import hashlib
 import importlib.util
 import io
 import os
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+from merope.provenance.references import DEFINITIONS, Code, definitions, references
+
+_UNREADABLE = (OSError, SyntaxError, ValueError, ImportError, tokenize.TokenError)
+_LIBRARIES = {*sys.stdlib_module_names, "merope", "sisyphus", "jobs", "serialization", "returnn", "returnn_runtime"}
 _LAYOUT = {tokenize.COMMENT, tokenize.NL, tokenize.ENDMARKER}
 _STRUCTURE = {tokenize.NEWLINE, tokenize.INDENT, tokenize.DEDENT}
 
@@ -32,17 +36,50 @@ class Sources:
 
     def __init__(self) -> None:
         self._files: dict[str, tuple[tuple[int, int], _File]] = {}
+        self._paths: dict[str, str | None] = {}
 
     def find(self, module: str, name: str) -> Source | None:
         """None for what has no Python source. A name that its file does not define stands for the whole file."""
         try:
-            if (path := _file_of(module)) is None:
+            if (path := self._path_of(module)) is None:
                 return None
             if home := self._read(path).imported_from(name):  # a job that has moved keeps its old module in its id
-                path = _file_of(home) or path
+                path = self._path_of(home) or path
             return Source(path, self._read(path).fingerprint(name))
-        except (OSError, SyntaxError, ValueError, ImportError, tokenize.TokenError):
+        except _UNREADABLE:
             return None  # as in the middle of an edit, which is no reason to fail a job
+
+    def with_helpers(self, roots: Iterable[Code]) -> set[Code]:
+        """These, and all that they refer to by name in the user's own files."""
+        found = set(roots)
+        pending = list(found)
+        while pending:
+            for code in self._references(pending.pop()):
+                if code not in found and self._is_defined(code):
+                    found.add(code)
+                    pending.append(code)
+        return found
+
+    def _references(self, code: Code) -> list[Code]:
+        with contextlib.suppress(*_UNREADABLE):
+            if path := self._own_file(code[0]):
+                return self._read(path).references(code)
+        return []
+
+    def _is_defined(self, code: Code) -> bool:
+        with contextlib.suppress(*_UNREADABLE):
+            if path := self._own_file(code[0]):
+                return self._read(path).definition(code[1]) is not None
+        return False
+
+    def _own_file(self, module: str) -> str | None:
+        path = None if module.partition(".")[0] in _LIBRARIES else self._path_of(module)
+        return path if path and "site-packages" not in path and "dist-packages" not in path else None
+
+    def _path_of(self, module: str) -> str | None:
+        if module not in self._paths:
+            self._paths[module] = _file_of(module)
+        return self._paths[module]
 
     def _read(self, path: str) -> _File:
         status = os.stat(path)
@@ -57,12 +94,15 @@ class _File:
         with tokenize.open(path) as file:
             self._lines = file.readlines()
         self._tree = ast.parse("".join(self._lines))
+        self._is_package = path.endswith("__init__.py")
         self._fingerprints: dict[str, str] = {}
+        self._references: dict[Code, list[Code]] = {}
+        self._definitions: dict[str, ast.stmt | None] = {}
 
     def imported_from(self, name: str) -> str | None:
         """The module that the file takes `name` from, unless it defines that itself."""
         for node in reversed(self._tree.body):
-            if isinstance(node, _DEFINITIONS) and node.name == name:
+            if isinstance(node, DEFINITIONS) and node.name == name:
                 break
             if isinstance(node, ast.ImportFrom) and any(each.name == name and not each.asname for each in node.names):
                 return None if node.level else node.module
@@ -74,22 +114,29 @@ class _File:
             self._fingerprints[name] = hashlib.sha256(words.encode()).hexdigest()[:16]
         return self._fingerprints[name]
 
+    def references(self, code: Code) -> list[Code]:
+        if code not in self._references:
+            package = code[0] if self._is_package else code[0].rpartition(".")[0]
+            node = self.definition(code[1])
+            self._references[code] = list({*references(code, node, self._tree, package)}) if node else []
+        return self._references[code]
+
+    def definition(self, name: str) -> ast.stmt | None:
+        if name not in self._definitions:
+            node: ast.stmt | None = None
+            for part in name.replace(".<locals>", "").split("."):
+                if (node := dict(definitions(node or self._tree)).get(part)) is None:
+                    break
+            self._definitions[name] = node
+        return self._definitions[name]
+
     def _lines_of(self, name: str) -> list[str]:
-        scope: ast.AST = self._tree
-        for part in name.replace(".<locals>", "").split("."):
-            scope = {node.name: node for node in _definitions(scope)}.get(part, scope)
-        if not isinstance(scope, _DEFINITIONS):
+        while (node := self.definition(name)) is None and "." in name:
+            name = name.rpartition(".")[0]
+        if node is None:
             return self._lines
-        first = min(node.lineno for node in (scope, *scope.decorator_list))
-        return self._lines[first - 1 : scope.end_lineno]
-
-
-def _definitions(scope: ast.AST) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
-    for node in ast.iter_child_nodes(scope):
-        if isinstance(node, _DEFINITIONS):
-            yield node
-        elif not isinstance(node, ast.expr):
-            yield from _definitions(node)
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        return self._lines[first - 1 : node.end_lineno]
 
 
 def _words(lines: list[str]) -> Iterator[str]:

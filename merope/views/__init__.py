@@ -1,1 +1,1 @@
-"""What `merope run` shows."""
+"""What the commands show: text for people, and JSON for programs."""

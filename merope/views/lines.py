@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from merope.job import Job, label
+from merope.job import Job, label, own_progress
 from merope.manager.dispatcher import Worker
 from merope.manager.observer import Observer, Problem, Progress
 from merope.manager.states import Unit
-from merope.views.text import own_progress, printable
+from merope.views.text import printable
 
 _LOOK_SECONDS = 2
 

@@ -10,11 +10,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from merope.job import label
+from merope.job import label, own_progress
 from merope.manager.dispatcher import Worker
 from merope.manager.observer import Progress
 from merope.views.lines import LineView
-from merope.views.text import clock, own_progress, printable
+from merope.views.text import clock, printable
 
 _MOST_ROWS = 15
 _REDRAW_SECONDS = 0.2

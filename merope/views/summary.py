@@ -37,7 +37,7 @@ def success(outcome: Outcome, seconds: float) -> str:
 
 def failure(outcome: Outcome, log_lines: int = 0) -> str:
     """The first problem comes with that many lines from the end of its log."""
-    sections = ["\n".join(_problem_lines(problem)) for problem in outcome.problems[:_MOST_PROBLEMS]]
+    sections = ["\n".join(problem_lines(problem)) for problem in outcome.problems[:_MOST_PROBLEMS]]
     if log_lines and (log := outcome.problems[0].log) and (tail := files.tail(log, log_lines)):
         sections[0] += "\n\n" + textwrap.indent(tail, "  | ", lambda line: True)
     if len(outcome.problems) > _MOST_PROBLEMS:
@@ -72,8 +72,8 @@ def interruption(progress: Progress) -> str:
     return f"{text}\nTo end them too: kill -TERM {groups}" if groups else text
 
 
-def _problem_lines(problem: Problem) -> Iterator[str]:
-    yield f"FAILED  {problem.subject}"
+def problem_lines(problem: Problem, heading: str = "FAILED") -> Iterator[str]:
+    yield f"{heading}  {problem.subject}"
     for text in filter(None, (problem.cause, problem.log and f"Log: {problem.log}", problem.advice)):
         yield textwrap.indent(text, "  ")
 

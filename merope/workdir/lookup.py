@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 from collections.abc import Iterator
 
@@ -33,11 +34,23 @@ def is_job(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", "finished.tar.gz"))
 
 
-def job_names(work: str) -> Iterator[str]:
+def class_of(name: str) -> str:
+    """The part of a job's id or directory before the hash."""
+    return name.partition(".")[0]
+
+
+def matches(pattern: str, *names: str) -> bool:
+    """Whether it is a part of one of the names. `*` and `?` are wildcards."""
+    wild = f"*{pattern.replace('[', '[[]')}*"
+    return any(fnmatch.fnmatchcase(name, wild) for name in names)
+
+
+def job_names(work: str, *, with_cleared: bool = False) -> Iterator[str]:
     for folder, children, _ in os.walk(work, followlinks=True):
         # Folders with a dot are jobs; those above them are named after modules.
         jobs = [child for child in children if "." in child]
         children[:] = sorted(set(children) - set(jobs))
         for child in sorted(jobs):
-            if ".cleared." not in child and is_job(os.path.join(folder, child)):
-                yield os.path.relpath(os.path.join(folder, child), work)
+            is_wanted = ".cleared." not in child or (with_cleared and child[-1].isdigit())
+            if is_wanted and is_job(f"{folder}/{child}"):
+                yield f"{folder}/{child}"[len(work) :].lstrip("/")

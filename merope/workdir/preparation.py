@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _LONGEST_FILE_NAME = 255
 _INPUT = "INPUT: "
 _ALIAS = "ALIAS: "
+_PARAMETER = "PARAMETER: "
 
 
 def set_up(job: Job) -> None:
@@ -61,6 +62,21 @@ def noted_aliases(job: JobDirectory) -> list[str]:
     return _noted(job, _ALIAS)
 
 
+def noted_parameters(job: JobDirectory) -> dict[str, str]:
+    """The first line of each."""
+    return {name: value for name, _, value in (line.partition(": ") for line in _noted(job, _PARAMETER))}
+
+
+def parameters_as_text(job: Job) -> dict[str, str]:
+    found = {}
+    for name, value in sorted(job._sis_kwargs.items()):
+        try:
+            found[name] = f"{value}"
+        except Exception as error:  # a delayed value that only the worker can compute
+            found[name] = f"<{type(value).__name__}: {type(error).__name__}>"
+    return found
+
+
 def _noted(job: JobDirectory, prefix: str) -> list[str]:
     try:
         with open(job / "info", encoding="utf-8", errors="replace") as file:
@@ -95,11 +111,7 @@ def _pickled(job: Job) -> bytes:
 def _info(job: Job) -> Iterator[str]:
     yield from (f"TAG: {tag}" for tag in sorted(job._sis_tags))
     yield from sorted(f"{_INPUT}{path.get_path()}" for path in job._sis_inputs)
-    for name, value in sorted(job._sis_kwargs.items()):
-        try:
-            yield f"PARAMETER: {name}: {value}"
-        except Exception as error:  # a delayed value that only the worker can compute
-            yield f"PARAMETER: {name}: <{type(value).__name__}: {type(error).__name__}>"
+    yield from (f"{_PARAMETER}{name}: {value}" for name, value in parameters_as_text(job).items())
     yield from (f"{_ALIAS}{alias}" for alias in sorted(job.get_aliases() or ()))
     for stack in vars(job).get("_sis_stacktrace", ()):
         yield "STACKTRACE:\n" + "".join(stack.format()).rstrip("\n")

@@ -1,0 +1,1 @@
+"""What a work directory and a graph tell, as data. Nothing here needs a manager, and only `drift.accept` writes."""

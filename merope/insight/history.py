@@ -1,0 +1,151 @@
+"""Jobs by name, whether they are in the graph, only on the disk, or only in the records."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import os
+import re
+from typing import Any
+
+from merope.errors import SetupError
+from merope.insight.trees import Tree, arguments_of, kind_of, leaves
+from merope.job import Job, label
+from merope.objects.decoding import decode
+from merope.objects.hashing import Transcript, transcribe
+from merope.provenance.job_record import hashed_tree, read_job_record, record_path
+from merope.workdir.layout import JobDirectory, records_of
+from merope.workdir.lookup import class_of, find_job
+from merope.workdir.preparation import load_job, noted_aliases, noted_parameters, parameters_as_text
+from merope.workspace import Workspace
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+class Known:
+    """One job. Each fact is read when it is first asked for."""
+
+    def __init__(self, directory: JobDirectory, job: Job | None) -> None:
+        self.directory = directory
+        self.job = job  # if a loaded config has made it
+
+    @functools.cached_property
+    def record(self) -> dict[str, Any] | None:
+        return read_job_record(self.directory)
+
+    @functools.cached_property
+    def aliases(self) -> list[str]:
+        if self.job is not None:
+            return sorted(self.job.get_aliases() or ())
+        return list(self.record["aliases"]) if self.record else noted_aliases(self.directory)
+
+    @property
+    def name(self) -> str:
+        return label(self.job) if self.job is not None else min(self.aliases, default=self.directory.name)
+
+    @functools.cached_property
+    def started(self) -> float:
+        """When a manager last started it; infinity if none has."""
+        for path in (record_path(self.directory), self.directory / "info", self.directory.path):
+            with contextlib.suppress(OSError):
+                return os.path.getmtime(path)
+        return math.inf
+
+    @functools.cached_property
+    def hashed(self) -> dict[str, Tree] | None:
+        """The arguments that its id stands for. None if only their text is left."""
+        if self.job is not None and "_sis_origin" in vars(self.job):
+            return arguments_of(hashed_tree(self.job))
+        if self.record:
+            return arguments_of(self.record["hashed"])
+        try:
+            return _hashed_again(self.directory)
+        except Exception:  # its class may be gone, or take other arguments now
+            return None
+
+    @functools.cached_property
+    def printed(self) -> dict[str, Tree]:
+        """All its arguments, as `info` has them."""
+        noted = parameters_as_text(self.job) if self.job is not None else noted_parameters(self.directory)
+        return {name: {"$type": "text", "$text": _ADDRESS.sub("", value)} for name, value in noted.items()}
+
+
+class History:
+    def __init__(self, workspace: Workspace) -> None:
+        self._settings = workspace.settings
+        self._work = self._settings.absolute(self._settings.WORK_DIR)
+        self._jobs = workspace.jobs
+        self._known: dict[str, Known] = {}
+        self._by_class: dict[str, list[Known]] = {}
+
+    def of(self, job: Job) -> Known:
+        return self._get(job._sis_directory_name(), job)
+
+    def by_id(self, id: str) -> Known | None:
+        if id in self._jobs:
+            return self.of(self._jobs[id])
+        if math.isfinite(self._get(id).started):
+            return self._get(id)
+        # Tags may follow the id in a directory's name.
+        return next((each for each in self.of_class(class_of(id)) if each.directory.name.startswith(f"{id}.")), None)
+
+    def name_of(self, id: str) -> str:
+        """The alias of a job that the loaded configs make. An earlier job may have had the same, so it keeps its id."""
+        return label(self._jobs[id]) if id in self._jobs else id
+
+    def of_class(self, kind: str) -> list[Known]:
+        """Those that have been started here."""
+        if kind not in self._by_class:
+            folder, _, prefix = f"{kind}.".rpartition("/")
+            names: set[str] = set()
+            for root in (self._work, f"{records_of(self._work)}/jobs"):
+                with contextlib.suppress(OSError):
+                    names.update(name for name in os.listdir(f"{root}/{folder}") if name.startswith(prefix))
+            self._by_class[kind] = [self._get(f"{folder}/{name}") for name in sorted(names) if ".cleared." not in name]
+        return self._by_class[kind]
+
+    def find(self, name: str) -> Known:
+        """What a user has typed. The graph goes first, since a link in alias/ stays at the old job until a run."""
+        alias = os.path.normpath(name).removeprefix(f"{self._settings.ALIAS_DIR}/")
+        for job in self._jobs.values():
+            if name == job._sis_id_cache or alias in _names(job):
+                return self.of(job)
+        unborn = [job for id, job in self._jobs.items() if name in id and not job._sis_setup()]
+        if len(unborn) == 1:
+            return self.of(unborn[0])
+        if unborn:
+            ids = [id for id in self._jobs if name in id]
+            raise SetupError("\n  ".join([f"{len(ids)} jobs match {name!r}. Name one of them:", *ids[:10]]))
+        try:
+            return self._get(find_job(self._settings, name).name)
+        except SetupError:
+            if removed := self.by_id(name):
+                return removed
+            raise
+
+    def _get(self, name: str, job: Job | None = None) -> Known:
+        if name not in self._known:
+            job = job or self._jobs.get(".".join(name.split(".")[:2]))
+            self._known[name] = Known(JobDirectory(self._work, name), job)
+        return self._known[name]
+
+
+def _names(job: Job) -> list[str]:
+    prefixes = {"", *job._sis_alias_prefixes} if job._sis_aliases else ()
+    return [os.path.join(prefix, alias) for prefix in prefixes for alias in job._sis_aliases or ()]
+
+
+def _hashed_again(directory: JobDirectory) -> dict[str, Tree] | None:
+    """For a job that Sisyphus has run, from its pickle."""
+    job, transcript = load_job(directory.path), Transcript({}, [])
+    transcribe(type(job)._sis_hash_static, dict(job._sis_kwargs), transcript)
+    if transcript.last is None:
+        return None
+    arguments = arguments_of(decode(transcript.last, transcript.long_parts))
+    # A pickled path has its file name in place of its creator.
+    output = re.compile(rf".*/{re.escape(os.path.basename(directory.work_dir))}/([^.]+\.[^/]+)/output/(.*)")
+    for _, leaf in leaves(arguments):
+        if kind_of(leaf) == "Path" and not leaf["creator"] and (match := output.fullmatch(str(leaf["path"]))):
+            leaf["creator"], leaf["path"] = match.groups()
+    return arguments

@@ -1,0 +1,150 @@
+"""Experiments side by side: the arguments in which they differ, and their scores."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from merope.dependencies import creators, in_running_order
+from merope.errors import SetupError
+from merope.insight.curves import Curves, curves_of, has_curves
+from merope.insight.history import History
+from merope.insight.plan import Plan
+from merope.insight.trees import Place, Tree, is_row, leaves, text
+from merope.job import Job, label
+from merope.paths import Variable
+from merope.targets import Output
+from merope.workdir.lookup import matches
+
+_OWN_COLUMNS = ("name", "state", "epoch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    name: str
+    id: str
+    state: str
+    epoch: int | None
+    parameters: dict[str, Any]
+    scores: dict[str, float]
+    curves: Curves
+
+    def cell(self, column: str) -> Any:
+        return getattr(self, column) if column in _OWN_COLUMNS else self.scores.get(column, self.parameters.get(column))
+
+
+@dataclass(frozen=True)
+class Results:
+    columns: list[str]
+    rows: list[Row]
+
+    def sorted_by(self, column: str, *, reverse: bool = False) -> Results:
+        """Rows without a value come last in either direction."""
+        if column not in self.columns:
+            raise SetupError(f"There is no column {column!r}. Choose from: {', '.join(self.columns)}.")
+        rated = [row for row in self.rows if (cell := row.cell(column)) is not None and cell == cell]
+        rated.sort(key=lambda row: (isinstance(cell := row.cell(column), str), cell), reverse=reverse)
+        ids = {row.id for row in rated}
+        return Results(self.columns, rated + [row for row in self.rows if row.id not in ids])
+
+
+def results_of(plan: Plan, pattern: str = "", best: str | None = None) -> Results:
+    """Scores are the last epoch's, or with `best` those of the epoch in which that score is lowest."""
+    history, figures = History(plan.workspace), _figures(plan)
+    jobs = sorted({*figures, *filter(has_curves, plan.entries)}, key=label)
+    jobs = [job for job in jobs if matches(pattern, label(job), job.job_id(), *(job.get_aliases() or ()))]
+    curves = {job: curves_of(job) for job in jobs}
+    keys = list(dict.fromkeys(key for job in jobs for key in curves[job]))
+    if best and best not in keys:
+        raise SetupError(f"No experiment has the score {best!r}. Choose from: {', '.join(keys) or '(none yet)'}.")
+    scores = [*dict.fromkeys(name for job in jobs for name in figures.get(job, ())), *keys]
+
+    values = {job: {place: _cell(leaf, history) for place, leaf in _leaves(history, job)} for job in jobs}
+    names = _short_names(_differing(values), taken={*_OWN_COLUMNS, *scores})
+    rows = []
+    for job in jobs:
+        epoch = _epoch(curves[job], best)
+        at_epoch = {key: curve[epoch] for key, curve in curves[job].items() if epoch in curve}
+        row = Row(
+            name=label(job),
+            id=job.job_id(),
+            state=plan.entries[job].standing,
+            epoch=epoch,
+            parameters={names[place]: value for place, value in values[job].items() if place in names},
+            scores=at_epoch | {name: value for name, value in figures.get(job, {}).items() if value is not None},
+            curves=curves[job],
+        )
+        rows.append(row)
+    return Results(list(dict.fromkeys(["name", "state", *names.values(), *(["epoch"] if keys else []), *scores])), rows)
+
+
+def _leaves(history: History, job: Job) -> Iterable[tuple[Place, Tree]]:
+    return leaves(history.of(job).hashed or {}, is_row)
+
+
+def _cell(leaf: Tree, history: History) -> Any:
+    return leaf if type(leaf) in (int, float, str) else text(leaf, history.name_of)
+
+
+def _epoch(curves: Curves, best: str | None) -> int | None:
+    if best is None:
+        return max(next(iter(curves.values()), ()), default=None)  # the others may be ahead of the most telling one
+    scored = {epoch: score for epoch, score in curves.get(best, {}).items() if not math.isnan(score)}
+    return min(scored, key=scored.__getitem__, default=None)
+
+
+def _figures(plan: Plan) -> dict[Job, dict[str, float | None]]:
+    """The numbers among the outputs. Each counts for the one job with curves that it comes from, else for its maker."""
+    sources: dict[Job, set[Job]] = {}
+    for job in in_running_order(plan.entries) if any(map(has_curves, plan.entries)) else ():
+        behind = {job} if has_curves(job) else set().union(*(sources[each] for each in creators(job._sis_inputs)))
+        sources[job] = behind if len(behind) <= 2 else set(list(behind)[:2])  # only "more than one" matters
+    found: defaultdict[Job, dict[str, float | None]] = defaultdict(dict)
+    for target in plan.workspace.targets:
+        if isinstance(target, Output) and isinstance(target.path, Variable) and (maker := target.path.creator):
+            behind = sources.get(maker, set())
+            owner = next(iter(behind)) if len(behind) == 1 else maker
+            if (number := _number(target.path, plan)) is not None:
+                parts = [part for part in target.name.split("/") if part not in label(owner).split("/")]
+                name = "/".join(parts) if parts and owner.get_aliases() else target.name.rpartition("/")[2]
+                found[owner][f"output/{target.name}" if name in (*found[owner], *_OWN_COLUMNS) else name] = number
+    return found
+
+
+def _number(variable: Variable, plan: Plan) -> float | None:
+    """Not one that is being written, or that was made from outdated results."""
+    assert variable.creator
+    if variable.pickle or plan.entries[variable.creator].problem or not variable.available():
+        return None
+    with contextlib.suppress(OSError, ValueError):
+        value = variable._read()
+        if isinstance(value, numbers.Real) and not isinstance(value, bool):
+            return value if isinstance(value, int) else float(value)
+    return None
+
+
+def _differing(values: dict[Job, dict[Place, Any]]) -> list[Place]:
+    """Among jobs of one class: those of two classes differ in all."""
+    sizes = Counter(map(type, values))
+    seen: defaultdict[tuple[type, Place], list[str]] = defaultdict(list)
+    for job, cells in values.items():
+        for place, cell in cells.items():
+            seen[type(job), place].append(repr(cell))
+    found = (place for (kind, place), cells in seen.items() if len(cells) < sizes[kind] or len(set(cells)) > 1)
+    return list(dict.fromkeys(found))
+
+
+def _short_names(places: list[Place], taken: set[str]) -> dict[Place, str]:
+    """As in optimizer.class. The argument's own name stays only where it is needed."""
+    words = {place: [re.sub(r'^\["|"\]$|^[.\[]|\]$', "", step) for step in place] for place in places}
+    short = {
+        place: ".".join(steps[1:] if steps[1:] and not steps[1].isdigit() else steps) for place, steps in words.items()
+    }
+    uses = Counter([*short.values(), *taken])
+    return {place: name if uses[name] == 1 else f"argument {''.join(place)}" for place, name in short.items()}
