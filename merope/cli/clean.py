@@ -32,8 +32,8 @@ def main(arguments: argparse.Namespace) -> int:
         directories, protected = find_unreached(Plan(inspection.workspace))
         chosen = {
             directory: job
-            for directory in directories
-            if matches(arguments.match, (job := describe(directory)).id, *job.aliases)
+            for directory, job in zip(directories, map(describe, directories), strict=True)
+            if matches(arguments.match, job.id, *job.aliases)
             and job.size >= least_size
             and (arguments.older_than is None or time.time() - job.modified > arguments.older_than * 86400)
         }

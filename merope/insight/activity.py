@@ -61,7 +61,7 @@ def activity_of(job: Job, settings: Settings) -> Activity:
 
 
 def _place(status: Status) -> str:
-    queued_as = status.order and status.order.id
+    queued_as = status.order.id if status.order else None
     host = status.worker.host if status.worker else (status.stranger or "").rpartition(" ")[2]
     return " on ".join(filter(None, (queued_as, host)))
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from merope.insight.logs import opened_log
-from merope.workdir.attempts import Attempt, Record
+from merope.workdir.attempts import Attempt, Record, running_as
 from merope.workdir.layout import JobDirectory, TaskFiles
-from merope.workdir.tickets import running_as
 
 _FILE = re.compile(r"attempt\.(\w+)\.(\d+)\.(\d+)\.json")
 _LOG = re.compile(r"log\.(\w+)\.(\d+)")

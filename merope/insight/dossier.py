@@ -102,7 +102,8 @@ def _inputs(known: Known, history: History) -> list[Input]:
 
 def _outputs(known: Known) -> list[Output]:
     """The files that are there, and then the declared ones that are not."""
-    root, found = known.directory / "output", {}
+    root = known.directory / "output"
+    found: dict[str, Output] = {}
     declared = known.job._sis_outputs if known.job else {}
     for folder, folders, names in os.walk(root):
         folders.sort()

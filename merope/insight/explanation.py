@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from merope.insight.changes import Change, changes_between
 from merope.insight.history import History, Known
 
+Pair = tuple[Known, Known]  # a job after its earlier counterpart
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:
@@ -34,8 +36,8 @@ def explain(history: History, earlier: Known | None, job: Known) -> Explanation:
     return Explanation(
         name=job.name,
         id=job.directory.name,
-        earlier_name=earlier and earlier.name,
-        earlier_id=earlier and earlier.directory.name,
+        earlier_name=earlier.name if earlier else None,
+        earlier_id=earlier.directory.name if earlier else None,
         has_lost_its_directory=has_lost_its_directory(job),
         causes=_causes(history, earlier, job) if earlier and earlier is not job else [],
     )
@@ -53,7 +55,7 @@ def compare(old: Known, new: Known) -> list[Change]:
 
 def _causes(history: History, earlier: Known, job: Known) -> list[Cause]:
     causes = []
-    user: dict[tuple[Known, Known], tuple[Known, Known] | None] = {(earlier, job): None}
+    user: dict[Pair, Pair | None] = {(earlier, job): None}
     pending = deque(user)
     while pending:
         old, new = pair = pending.popleft()
@@ -68,13 +70,19 @@ def _causes(history: History, earlier: Known, job: Known) -> list[Cause]:
                 user[before, after] = pair
                 pending.append((before, after))
         if own or not is_followed:
-            chain, link = [], pair
-            while True:
-                chain.append(link[1].name)
-                if (above := user[link]) is None:
-                    break
-                link = above
-            is_rough = old.hashed is None or new.hashed is None
-            ids = {"id": new.directory.name, "earlier_id": old.directory.name}
-            causes.append(Cause(chain=chain[::-1], changes=own, is_rough=is_rough, **ids))
+            cause = Cause(
+                chain=[job.name for _, job in _way_to(pair, user)],
+                id=new.directory.name,
+                earlier_id=old.directory.name,
+                changes=own,
+                is_rough=old.hashed is None or new.hashed is None,
+            )
+            causes.append(cause)
     return causes
+
+
+def _way_to(pair: Pair, user: dict[Pair, Pair | None]) -> list[Pair]:
+    way = [pair]
+    while above := user[way[-1]]:
+        way.append(above)
+    return way[::-1]

@@ -29,18 +29,17 @@ def is_mapping(tree: Tree) -> bool:
 
 def parts_of(tree: Tree) -> dict[str, Tree] | None:
     """Each by the step that leads to it. None for a leaf."""
-    if not isinstance(tree, dict | list):
-        return None
     if (items := items_of(tree)) is not None:
         return {f"[{index}]": item for index, item in enumerate(items)}
-    if kind_of(tree) == "Path" or "$text" in tree or "$name" in tree:
+    if not isinstance(tree, dict) or kind_of(tree) == "Path" or "$text" in tree or "$name" in tree:
         return None
     if "$state" in tree:
         return {"": tree["$state"]}
     if "$items" in tree:
         return {f"[{text(key)}]": item for key, item in tree["$items"]}
-    step = "[{}]".format if is_mapping(tree) else None
-    return {step(_quoted(key)) if step else f".{key}": item for key, item in tree.items() if key != "$type"}
+    if is_mapping(tree):
+        return {f"[{_quoted(key)}]": item for key, item in tree.items() if key != "$type"}
+    return {f".{key}": item for key, item in tree.items() if key != "$type"}
 
 
 def arguments_of(tree: Tree) -> dict[str, Tree]:
@@ -55,7 +54,8 @@ def arguments_of(tree: Tree) -> dict[str, Tree]:
 
 def descend(place: Place, step: str) -> Place:
     # An object may hash its main part under the very name by which jobs take the object.
-    return place if step in ("", f'["{place[-1]}"]') and (not step or len(place) == 1) else (*place, step)
+    repeats_the_argument = len(place) == 1 and step[2:-2] == place[0]
+    return place if repeats_the_argument or not step else (*place, step)
 
 
 def leaves(arguments: dict[str, Tree], is_whole: Callable[[Tree], bool] | None = None) -> Iterator[tuple[Place, Tree]]:
@@ -87,9 +87,9 @@ def text(tree: Tree, name_of: Callable[[str], str] = str) -> str:
         return _quoted(tree) if isinstance(tree, str) else repr(tree)
     kind = kind_of(tree)
     if (items := items_of(tree)) is not None:
-        opening, closing = _BRACKETS.get(kind) or (f"{kind}(", ")")
+        brackets = _BRACKETS.get(kind, f"{kind}()")
         comma = "," if kind == "tuple" and len(items) == 1 else ""
-        return opening + ", ".join(text(item, name_of) for item in items) + comma + closing
+        return brackets[:-1] + ", ".join(text(item, name_of) for item in items) + comma + brackets[-1]
     assert isinstance(tree, dict)
     if (parts := parts_of(tree)) is None:
         if kind != "Path":

@@ -17,7 +17,7 @@ from merope.workdir.preparation import noted_inputs
 from merope.workdir.tickets import underway_as
 from merope.workdir.uses import uses_among
 
-_GRAPH = ""  # in place of a reason
+_GRAPH = "(the graph)"  # in place of a reason, and of the name of a job
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from merope.insight.changes import Change
 from merope.insight.explanation import Cause, Explanation
@@ -11,12 +11,15 @@ from merope.views.text import brief, printable
 
 _MOST_CHANGES = 30
 _LONGEST_VALUE = 100
+_CONTEXT = 30  # characters before the first that differs
 
 
 def change_text(change: Change) -> str:
     old, new = change.old, change.new
-    if max(len(old), len(new)) > _LONGEST_VALUE and (alike := len(os.path.commonprefix([old, new])) - 30) > 0:
-        old, new = f"...{old[alike:]}", f"...{new[alike:]}"
+    if max(len(old), len(new)) > _LONGEST_VALUE:
+        alike = next((index for index, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
+        if (start := alike - _CONTEXT) > 0:
+            old, new = f"...{old[start:]}", f"...{new[start:]}"
     note = "  (in form only)" if change.is_form_only else ""
     return f"{change.place}: {brief(old, _LONGEST_VALUE)} -> {brief(new, _LONGEST_VALUE)}{note}"
 

@@ -14,7 +14,7 @@ NEEDS_FIX = "note('try'); assert File(gs.BASE_DIR, 'fixed').exists()"
     "arguments",
     [
         ["manager", "-r"],
-        ["m", "config.py", "-r", "--ui", "--http", "1", "--fs", "mount"],
+        ["m", "config.py", "-r", "--ui", "--http", "0", "--fs", "mount"],
         ["--log_level", "10", "--config", "config.py", "m", "-r", "-io"],
     ],
 )

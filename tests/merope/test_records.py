@@ -50,7 +50,8 @@ def test_job_record(setup):
             "step": {"$type": "function", "$name": "sample_jobs.note"},
         },
     }
-    assert record["source"].keys() == {"sample_jobs:Write", "sample_jobs:note"}
+    names = {"Write", "Write.__init__", "Write.tasks", "Write.run", "note"}
+    assert record["source"].keys() == {f"sample_jobs:{name}" for name in names}
 
 
 def test_config_record_lists_finished_jobs_too_and_forgets_only_after_a_whole_run(setup):

@@ -112,3 +112,30 @@ class Growing(Write):
 class Forgetful(Job):
     def __init__(self, size):
         pass
+
+
+class Learn(Job):
+    """Stands for a training, whose loss falls as fast as `config["rate"]` says. It may pause at an epoch."""
+
+    def __init__(self, config, *inputs, pause_after=None):
+        self.config, self.inputs, self.pause_after = config, inputs, pause_after
+        self.out = self.output_path("losses.txt")
+        self.out_config = self.output_path("learn.config")
+
+    def tasks(self):
+        yield Task("run", resume="run", rqmt={"cpu": 1, "time": 2})
+
+    def run(self):
+        File(self.out_config).write_text(repr(self.config))
+        losses = [f"{1 / (1 + epoch * self.config['rate'])}\n" for epoch in range(1, 5)]
+        if self.pause_after:
+            File(self.out).write_text("".join(losses[: self.pause_after]))
+            print("pausing", flush=True)
+            wait_for("open")
+        File(self.out).write_text("".join(losses))
+
+    def score_curves(self):
+        return {"dev_loss": dict(enumerate(map(float, File(self.out).read_text().split()), 1))}
+
+    def completed_fraction(self):
+        return len(self.score_curves()["dev_loss"]) / 4 if os.path.exists(self.out) else 0
