@@ -1,6 +1,5 @@
-"""From recordings to a word error rate. If you have the dataset, give its folder or archive to `py`."""
+"""From recordings to a word error rate. `source` is a folder or an archive with the dataset, to spare its download."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from jobs.tools import CloneGitRepositoryJob, ExtractArchiveJob
 from serialization import Import
 from sisyphus import Job, tk
 
+REPOSITORY = "https://github.com/Jakobovski/free-spoken-digit-dataset"
 WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 TARGETS = {"vocab_file": None, "labels": WORDS, "unknown_label": None}
 AUDIO = {"features": "db_mel_filterbank", "sample_rate": 8000, "norm_mean": -60.0, "norm_std_dev": 40.0}
@@ -33,9 +33,9 @@ class ListTakesJob(Job):
 
 
 def prepare(source: str | None, name: str, takes: tuple[int, int], shards: int = 1) -> tuple[tk.Path, list[tk.Path]]:
-    clone = CloneGitRepositoryJob("https://github.com/Jakobovski/free-spoken-digit-dataset", commit="26eb9aa")
-    folder = tk.Path(os.path.abspath(source)) if source else clone.out_repository
-    folder = ExtractArchiveJob(folder).out_dir if source and os.path.isfile(source) else folder
+    folder = tk.Path(source) if source else CloneGitRepositoryJob(REPOSITORY, commit="26eb9aa").out_repository
+    if Path(folder).is_file():
+        folder = ExtractArchiveJob(folder).out_dir
     corpus = ManifestToCorpusJob(ListTakesJob(folder, takes).out_manifest, name=name, audio_dir=folder).out_corpus
     return corpus, CorpusToFeatureHdfJob(corpus, audio=AUDIO, targets=TARGETS, shards=shards).out_hdfs
 

@@ -44,7 +44,7 @@ def py(max_words: int | None = None) -> None:
     for name, (optimizer, peak_rate) in OPTIMIZERS.items():
         training = train_model(optimizer, peak_rate, train, dev).add_alias(f"g2p/{name}/train")
         best = GetBestPtCheckpointJob(training.out_model_dir, training.out_learning_rates, key="dev_loss_ctc")
-        decoding = decode(best.add_alias(f"g2p/{name}/best"), test).add_alias(f"g2p/{name}/decode")
+        decoding = decode(MODEL, best.add_alias(f"g2p/{name}/best"), test).add_alias(f"g2p/{name}/decode")
         score = ScoreJob(words.out_test, decoding.out_files["lexicon.txt"]).add_alias(f"g2p/{name}/score")
 
         tk.register_output(f"g2p/{name}/per", score.out_per)
@@ -75,9 +75,9 @@ def train_model(optimizer: object, peak_rate: float, train: list[tk.Path], dev: 
     return ReturnnTrainingJob(ReturnnConfig(config, UNHASHED), num_epochs=len(SCHEDULE), cpu_rqmt=1)
 
 
-def decode(best: GetBestPtCheckpointJob, test: list[tk.Path]) -> ReturnnForwardJobV2:
+def decode(model: dict[str, Any], best: GetBestPtCheckpointJob, test: list[tk.Path]) -> ReturnnForwardJobV2:
     config = {
-        **MODEL,
+        **model,
         "forward_step": Import("g2p.model.forward_step"),
         "forward_callback": PartialImport("g2p.model.WriteLexicon", hashed_arguments={"filename": "lexicon.txt"}),
         "forward_data": {"class": "HDFDataset", "files": test},

@@ -15,10 +15,10 @@ FRAMES_PER_LETTER = 2  # CTC needs a frame for each phoneme, and "x" alone is K 
 
 
 class Model(nn.Module):
-    def __init__(self, *, hidden: int, layers: int, **_: Any):
+    def __init__(self, *, hidden: int, layers: int, dropout: float = 0.0, **_: Any):
         super().__init__()
         self.embedding = nn.Embedding(len(LETTERS), 64)
-        self.lstm = nn.LSTM(64, hidden, layers, bidirectional=True)
+        self.lstm = nn.LSTM(64, hidden, layers, dropout=dropout, bidirectional=True)
         self.output = nn.Linear(2 * hidden, FRAMES_PER_LETTER * (BLANK + 1))
 
     def forward(self, letters: Tensor) -> torch.Tensor:
