@@ -6,17 +6,23 @@ from collections.abc import Sequence
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.supervisor import Link, supervise
 from returnn_runtime.supervisor.under_launcher import begin_rank
+from returnn_runtime.upstream import COMPAT_ROOT
 
 _USAGE = """usage: python -m returnn_runtime CONFIG... [++key value]...
+       python -m returnn_runtime --print-root
 
 Runs the task of a RETURNN config, by default training. Each ++key value overrides a setting.
-With ++use_train_proc_manager False the task runs in this very process, as profilers need it."""
+With ++use_train_proc_manager False the task runs in this very process, as profilers need it.
+--print-root shows the folder that makes this runtime the returnn_root of i6_core's jobs."""
 
 
 def main() -> int:
     """Act on `sys.argv`, and return the exit status. The trainer is this same command, run again."""
     if {"-h", "--help"} & set(sys.argv[1:2]):
         print(_USAGE)
+        return 0
+    if sys.argv[1:] == ["--print-root"]:
+        print(COMPAT_ROOT)
         return 0
     try:
         files, overrides = parse_arguments(sys.argv[1:])

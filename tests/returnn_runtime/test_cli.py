@@ -24,6 +24,11 @@ def run(command, folder, **environment):
     )
 
 
+def test_the_printed_root_has_what_i6_cores_jobs_call(tmp_path):
+    root = Path(run([*MODULE, "--print-root"], tmp_path).stdout.removesuffix("\n"))
+    assert root.is_absolute() and (root / "rnn.py").is_file() and (root / "tools/hdf_dump.py").is_file()
+
+
 def test_a_trainer_killed_in_mid_epoch_is_restarted_to_the_same_result(setup):
     folder = setup("""
         import time
