@@ -1,6 +1,7 @@
 """The mean of several checkpoints: `python -m returnn_runtime.average`, with the flags of RETURNN's tool."""
 
 import argparse
+import os
 import pickle
 import sys
 from collections.abc import Hashable, Sequence
@@ -133,14 +134,15 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description="Writes the mean of several checkpoints of one model.")
     parser.add_argument("--checkpoints", nargs="+", required=True, metavar="NAMES")
-    parser.add_argument("--separator", default=",", help="splits each of NAMES, unless it is empty (default: a comma)")
+    parser.add_argument("--separator", default=",", help="splits each of NAMES that is no file (default: a comma)")
     parser.add_argument("--prefix", default="", help="goes before each name, as in models/epoch.")
     parser.add_argument("--postfix", default="", help="goes after each name, as in .pt")
     parser.add_argument("--output_path", required=True, metavar="FILE")
     flags = parser.parse_args(argv)
-    names = [
-        name for each in flags.checkpoints for name in (each.split(flags.separator) if flags.separator else [each])
-    ]
+    names = []
+    for each in flags.checkpoints:  # i6_core's job gives whole paths, and keeps the separator even if they have it
+        is_whole = not flags.separator or os.path.isfile(flags.prefix + each + flags.postfix)
+        names += [each] if is_whole else each.split(flags.separator)
     try:
         average_checkpoints([f"{flags.prefix}{name}{flags.postfix}" for name in names], flags.output_path)
     except (UserError, OSError) as error:

@@ -106,6 +106,13 @@ def test_a_damaged_file_is_named_and_the_old_output_stays(save, tmp_path, capsys
     assert output.read_text() == "old"
 
 
+def test_a_path_with_a_comma_is_not_split(save, tmp_path):
+    first, second = save({"w": torch.ones(1)}, {"w": torch.zeros(1)})
+    first, output = Path(first).rename(tmp_path / "a, b.pt"), tmp_path / "mean.pt"
+    assert main(["--checkpoints", str(first), f"{second},{second},{second}", "--output_path", str(output)]) == 0
+    assert torch.load(output)["model"]["w"].tolist() == [0.25]
+
+
 def test_earlier_checkpoints_leave_the_memory(mean, monkeypatch):
     load, loaded, held = average.load_torch_file, [], []
 
