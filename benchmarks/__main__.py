@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import configs, conformer, data, engine, graphs, lion, manager, training
+from benchmarks import configs, conformer, corpus, data, engine, graphs, lion, manager, training
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "gap": data.gap,
     "index": data.index,
     "cache": data.small_cache,
+    "corpus": corpus.million_segments,
     "step": engine.step,
     "start": engine.start,
     "training": training.example,

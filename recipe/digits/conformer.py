@@ -10,13 +10,13 @@ from returnn.tensor import Dim, Tensor, TensorDict
 class Model(rf.Module):
     """`masked` is the most frames, and the most features, that one of SpecAugment's masks covers."""
 
-    def __init__(self, *, features: int, words: int, width: int, layers: int, masked: int, **_: Any):
+    def __init__(self, *, features: int, labels: int, width: int, layers: int, masked: int, **_: Any):
         super().__init__()
-        self.features, self.masked, self.blank = Dim(features, name="features"), masked, words
+        self.features, self.masked, self.blank = Dim(features, name="features"), masked, labels
         hidden = Dim(width, name="hidden")
         self.subsampling = rf.Conv1d(self.features, hidden, filter_size=7, strides=3, padding="same")
         self.encoder = ConformerEncoder(hidden, hidden, num_layers=layers, input_layer=None, conv_kernel_size=9)
-        self.output = rf.Linear(hidden, Dim(words + 1, name="outputs"))
+        self.output = rf.Linear(hidden, Dim(labels + 1, name="outputs"))
 
     def __call__(self, audio: Tensor) -> tuple[Tensor, Dim]:
         """Logits, and their time dimension."""
@@ -36,11 +36,15 @@ class Model(rf.Module):
 
 
 def train_step(*, model: Model, extern_data: TensorDict, **_: Any) -> None:
-    (logits, time), words = model(extern_data["data"]), extern_data["classes"]
+    (logits, time), targets = model(extern_data["data"]), extern_data["classes"]
     loss = rf.ctc_loss(
-        logits=logits, targets=words, input_spatial_dim=time, targets_spatial_dim=words.dims[1], blank_index=model.blank
+        logits=logits,
+        targets=targets,
+        input_spatial_dim=time,
+        targets_spatial_dim=targets.dims[1],
+        blank_index=model.blank,
     )
-    loss.mark_as_loss("ctc", custom_inv_norm_factor=words.dims[1].get_size_tensor(), use_normalized_loss=True)
+    loss.mark_as_loss("ctc", custom_inv_norm_factor=targets.dims[1].get_size_tensor(), use_normalized_loss=True)
 
 
 def forward_step(*, model: Model, extern_data: TensorDict, **_: Any) -> None:

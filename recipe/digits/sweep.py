@@ -13,7 +13,7 @@ from jobs.tools import GetOptimalParametersAsVariableJob
 from serialization import Import, PartialImport
 from sisyphus import tk
 
-SIZES = {"features": EXTERN_DATA["data"]["dim"], "words": len(WORDS), "width": 64, "layers": 2}
+SIZES = {"features": EXTERN_DATA["data"]["dim"], "labels": len(WORDS), "width": 64, "layers": 2}
 AVERAGED_EPOCHS = 3
 
 Part = tuple[tk.Path, list[tk.Path]]  # a corpus, and its shards
@@ -41,8 +41,7 @@ def py(source: str | None = None, epochs: int = 20, masks: tuple[int, ...] = (0,
     best = GetOptimalParametersAsVariableJob(
         parameters=[(masked,) for masked in rates], values=[dev for _, dev, _ in rates.values()], mode="minimize"
     )
-    tk.register_output("digits/sweep/best_masked", best.out_optimal_parameters[0])
-    tk.register_report("digits/sweep/results.txt", partial(results_table, rates))
+    tk.register_report("digits/sweep/results.txt", partial(results_table, rates, best.out_optimal_parameters[0]))
 
 
 def train(model: dict[str, Any], shards: list[tk.Path], epochs: int) -> ReturnnTrainingJob:
@@ -68,7 +67,7 @@ def recognize(name: str, model: dict[str, Any], checkpoint: PtCheckpoint, part: 
     return rate
 
 
-def results_table(rates: dict[int, Any]) -> str:
+def results_table(rates: dict[int, Any], best: tk.Variable) -> str:
     rows = [("masked", "halfway, dev %", "averaged, dev %", "averaged, test %")]
     rows += [(str(masked), str(early), str(dev), str(test)) for masked, (early, dev, test) in rates.items()]
-    return "".join("{:<6}  {:>14}  {:>15}  {:>16}\n".format(*row) for row in rows)
+    return "".join("{:<6}  {:>14}  {:>15}  {:>16}\n".format(*row) for row in rows) + f"The dev set chooses {best}.\n"
