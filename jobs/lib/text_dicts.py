@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -22,9 +21,9 @@ _PIECE_CHARACTERS = 1 << 18
 def read_entries(path: File) -> dict[str, Entry]:
     source = os.fspath(path)
     try:
-        entries = _read_in_pieces(source)
-    except _CannotCut:
-        entries = parse_literal(read_text(source), source)
+        entries = _parse(source)
+    except _RepeatedTag as repeated:
+        raise DataError(f"{source}: the tag {repeated.args[0]!r} is there twice. Remove one.") from None
     if not isinstance(entries, dict):
         raise DataError(f"{source} must hold a dict from tag to text, but holds {entries!r:.60}.")
     for tag, entry in entries.items():
@@ -79,38 +78,45 @@ class _CannotCut(Exception):
     """The file is malformed, or has another layout than an entry for each unindented line that begins with a quote."""
 
 
-def _read_in_pieces(source: str) -> dict[Any, Any]:
-    """N-best lists need a syntax tree, which for a whole file would take fifty times its size."""
-    entries: dict[Any, Any] = {}
-    for text, heads in _pieces(source):
-        try:
-            piece = parse_literal(text, source)
-        except DataError:
-            raise _CannotCut from None
-        if not isinstance(piece, dict):
-            raise _CannotCut
-        twice = list(piece.keys() & entries.keys())
-        if len(piece) < len(heads):
-            keys = {repr(tag): tag for tag in piece}
-            twice += [keys[head] for head, count in Counter(heads).items() if count > 1 and head in keys]
-        if twice:
-            raise DataError(f"{source}: the tag {twice[0]!r} is there twice. Remove one.")
-        entries |= piece
+class _RepeatedTag(Exception):
+    """Python would keep the last entry, and a reference would silently lose an utterance."""
+
+
+def _parse(source: str) -> Any:
+    try:
+        return _once_each(pair for text in _pieces(source) for pair in _parse_piece(text, source).items())
+    except _CannotCut:
+        return parse_literal(read_text(source), source, make_dict=_once_each)
+
+
+def _once_each(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    entries = {}
+    for tag, entry in pairs:
+        if tag in entries:
+            raise _RepeatedTag(tag)
+        entries[tag] = entry
     return entries
 
 
-def _pieces(source: str) -> Iterator[tuple[str, list[str]]]:
-    """Dict literals, each with what stands before the colon on the lines that begin its entries."""
+def _parse_piece(text: str, source: str) -> dict[Any, Any]:
+    try:
+        piece = parse_literal(text, source, make_dict=_once_each)
+    except DataError:
+        raise _CannotCut from None
+    if not isinstance(piece, dict):
+        raise _CannotCut
+    return piece
+
+
+def _pieces(source: str) -> Iterator[str]:
+    """Dict literals. N-best lists need a syntax tree, which for a whole file would take fifty times its size."""
     lines: list[str] = []
-    heads: list[str] = []
     size = 0
     with open_text(source) as file:
         for line in file:
-            if line.startswith(("'", '"')):
-                if size > _PIECE_CHARACTERS and lines[-1].endswith(",\n"):
-                    yield "".join(chain(lines, "}")), heads
-                    lines, heads, size = ["{"], [], 0
-                heads.append(line.partition(": ")[0])
+            if size > _PIECE_CHARACTERS and line.startswith(("'", '"')) and lines[-1].endswith(",\n"):
+                yield "".join(chain(lines, "}"))
+                lines, size = ["{"], 0
             lines.append(line)
             size += len(line)
-    yield "".join(lines), heads
+    yield "".join(lines)

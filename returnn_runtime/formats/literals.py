@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.plain_literals import MAX_DEPTH, NotPlainError, parse_plain
+from returnn_runtime.formats.plain_literals import MAX_DEPTH, MakeDict, NotPlainError, parse_plain
 from returnn_runtime.formats.text_files import decode_text, open_text, read_lines, read_text
 
 __all__ = ["decode_text", "open_text", "parse_literal", "read_lines", "read_text"]
@@ -21,23 +21,32 @@ _NUMBERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def parse_literal(text: str, source: str, constructors: Mapping[str, Callable[..., Any]] | None = None) -> Any:
-    """The value that `text` spells. Besides literals it may call `constructors`, by name, and nothing else."""
+def parse_literal(
+    text: str,
+    source: str,
+    constructors: Mapping[str, Callable[..., Any]] | None = None,
+    *,
+    make_dict: MakeDict | None = None,
+) -> Any:
+    """The value that `text` spells. Besides literals it may call `constructors`, by name, and nothing else.
+
+    `make_dict` gets the pairs of each dict, those with a repeated key too.
+    """
     try:
         try:
-            return parse_plain(text)
+            return parse_plain(text, make_dict)
         except NotPlainError as stop:
             if len(text) > MAX_TREE_LENGTH:
                 raise DataError(
                     f"{source}, line {stop.line}: this is malformed, cut short or not plain data. Beyond "
                     f"{MAX_TREE_LENGTH:,} characters, only lists, dicts with string keys, strings and numbers are read."
                 ) from None
-        return _parse_tree(text, source, {**_NUMBERS, **(constructors or {})})
+        return _parse_tree(text, source, {**_NUMBERS, **(constructors or {})}, make_dict or dict)
     except RecursionError:
         raise DataError(f"{source}: the data is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
 
 
-def _parse_tree(text: str, source: str, calls: Mapping[str, Callable[..., Any]]) -> Any:
+def _parse_tree(text: str, source: str, calls: Mapping[str, Callable[..., Any]], make_dict: MakeDict) -> Any:
     def value(node: ast.expr) -> Any:
         try:
             return convert(node)
@@ -62,7 +71,8 @@ def _parse_tree(text: str, source: str, calls: Mapping[str, Callable[..., Any]])
             case ast.Tuple():
                 return tuple(value(item) for item in node.elts)
             case ast.Dict() if all(node.keys):
-                return {value(key): value(item) for key, item in zip(node.keys, node.values, strict=True) if key}
+                pairs = zip(node.keys, node.values, strict=True)
+                return make_dict([(value(key), value(item)) for key, item in pairs if key])
             case ast.Call() if (name := ast.unparse(node.func)) in calls:
                 keywords = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
                 return calls[name](*map(value, node.args), **keywords)

@@ -9,8 +9,11 @@ import codecs
 import gc
 import json
 import re
+from collections.abc import Callable
 from json.encoder import encode_basestring
 from typing import Any
+
+MakeDict = Callable[[list[tuple[Any, Any]]], dict[Any, Any]]
 
 MAX_DEPTH = 200  # as for Python's own parser
 
@@ -50,11 +53,11 @@ class NotPlainError(Exception):
         self.line = line
 
 
-def parse_plain(text: str) -> Any:
+def parse_plain(text: str, make_dict: MakeDict | None = None) -> Any:
     """The list or dict that `ast.literal_eval` gives for `text`. Raises RecursionError beyond `MAX_DEPTH`."""
     respelled = _as_json(text.replace("\r\n", "\n") if "\r" in text else text)
     try:
-        value = json.loads(_SEAM.sub("", respelled), strict=False)
+        value = json.loads(_SEAM.sub("", respelled), strict=False, object_pairs_hook=make_dict)
     except json.JSONDecodeError as error:
         raise NotPlainError(error.lineno + _seams_before(error.pos, respelled)) from None
     except ValueError:  # an integer with too many digits

@@ -108,3 +108,11 @@ def test_sclites_failures_are_named(file, sclite, tmp_path):
         run_job(ScliteJob(stm, ctm))
     with pytest.raises(FileNotFoundError, match="There is no sclite in"):
         run_job(ScliteJob(stm, ctm, sctk_binary_path=tk.Path(str(tmp_path))))
+
+
+@pytest.mark.parametrize(
+    "said", ["{'a': 'x y', 'a': 'z'}", '{\n  "a": "x y",\n  "a": "z"\n}', "{'a': ('x'), 'a': 'z'}"]
+)
+def test_a_repeated_tag_does_not_hide_an_utterance(file, said):
+    with pytest.raises(DataError, match="the tag 'a' is there twice"):
+        run_job(ErrorRateJob(file(said), file("{'a': 'z'}")))
