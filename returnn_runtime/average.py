@@ -139,7 +139,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--postfix", default="", help="goes after each name, as in .pt")
     parser.add_argument("--output_path", required=True, metavar="FILE")
     flags = parser.parse_args(argv)
-    names = []
+    names: list[str] = []
     for each in flags.checkpoints:  # i6_core's job gives whole paths, and keeps the separator even if they have it
         is_whole = not flags.separator or os.path.isfile(flags.prefix + each + flags.postfix)
         names += [each] if is_whole else each.split(flags.separator)

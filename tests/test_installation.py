@@ -53,6 +53,10 @@ def test_example_runs_from_the_wheel(wheel, tmp_path):
     setup.merope("run", "g2p.experiment.py(300)", timeout=400)
     assert sorted(os.listdir(setup / "output/g2p")) == ["adamw", "curves.png", "lion", "results.txt"]
 
+    setup.merope("init", "digits", "--example", "digits")
+    planned = Setup(setup / "digits", merope=setup.program).merope("run", "--dry-run", "digits.experiment.py('.')")
+    assert "digits/train" in planned
+
 
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="not a git checkout")
 def test_install_from_git_brings_the_examples(tmp_path):

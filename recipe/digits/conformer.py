@@ -3,6 +3,7 @@
 from typing import Any
 
 import returnn.frontend as rf
+from returnn.frontend.audio import specaugment
 from returnn.frontend.encoder.conformer import ConformerEncoder
 from returnn.tensor import Dim, Tensor, TensorDict
 
@@ -22,7 +23,7 @@ class Model(rf.Module):
         """Logits, and their time dimension."""
         _, time, features = audio.dims
         x, _ = rf.replace_dim(audio, in_dim=features, out_dim=self.features)
-        x = rf.audio.specaugment(
+        x = specaugment(
             x,
             spatial_dim=time,
             feature_dim=self.features,

@@ -55,5 +55,5 @@ def py(source: str | None = None, epochs: int = 20) -> None:
     checkpoint = training.add_alias("digits/train").out_checkpoints[epochs]
     search = CtcRecognitionJob(model_checkpoint=checkpoint, returnn_config=config, shards=test, targets=TARGETS)
     score = ErrorRateJob(reference, search.add_alias("digits/recognize").out_search_results)
-    tk.register_output("digits/wer", score.out_error_rate)
+    tk.register_output("digits/wer", score.add_alias("digits/score").out_error_rate)
     tk.register_output("digits/report.txt", score.out_report)
