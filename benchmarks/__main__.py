@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import configs, conformer, corpus, data, engine, graphs, lion, manager, training
+from benchmarks import configs, conformer, corpus, data, engine, graphs, lion, manager, training, views
 
 BENCHMARKS = {
     "large": graphs.large,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "chain": manager.chain,
     "independent": manager.independent,
     "restart": manager.restart,
+    "views": views.answers,
     "scaling": graphs.scaling,
     "configs": configs.many_files,
     "tokens": data.tokens,

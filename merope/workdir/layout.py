@@ -18,6 +18,7 @@ ARCHIVE = "finished.tar.gz"
 
 _LACK = "The job ended without writing"
 _CANCELLED = "Cancelled with `merope cancel`.\n"
+_EXCEPTION = re.compile(r"^(?:\x1b\[[0-9;]*m)?([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 _TRACE_OF_WORKER = re.compile(r"(?:log\.|error\.|engine/)(\w+)\.(\d+)(?:\.log)?")
 
 
@@ -128,7 +129,11 @@ class TaskFiles:
 
     def failure(self) -> str:
         """Why it failed. Sisyphus leaves the marker empty; then the end of the log has to tell."""
-        return files.tail(self._file("error"), 30) or files.tail(self.log, 10) or "It failed and left no message."
+        if noted := files.tail(self._file("error"), 30):
+            return noted
+        # More than one, as a failed command's own error comes before that of the task which called it.
+        exceptions = list(dict.fromkeys(_EXCEPTION.findall(files.tail(self.log, 300))))
+        return "\n".join(exceptions[-3:]) or files.tail(self.log, 10) or "It failed and left no message."
 
     def earlier_failures(self) -> int:
         count = 0

@@ -122,12 +122,14 @@ def test_names_that_fit_no_job_or_several_are_errors(setup):
 
 
 def test_the_views_work_on_what_sisyphus_has_made(setup, sisyphus_checkout):
-    setup.write("settings.py", "from sisyphus.localengine import LocalEngine\ndef engine(): return LocalEngine(cpus=2)")
+    setup.write("settings.py", "def engine():\n  from sisyphus.localengine import LocalEngine\n  return LocalEngine(2)")
     failing = '    tk.register_output("bad", Script("print(7 * 6); {}[3]").add_alias("bad").out)'
+    setup.config(SWEEP % ("words", {"a": 1, "b": 3}, 0.01))
+    setup.sis(sisyphus_checkout)
     setup.config(SWEEP % ("words", {"a": 1, "b": 3}, 0.01) + failing)
     manager = setup.start_sis(sisyphus_checkout, "-io")
     try:
-        eventually(lambda: len(setup.finished_jobs()) == 7 and (setup / "alias/bad/error.run.1").exists(), seconds=120)
+        eventually((setup / "alias/bad/error.run.1").exists)
     finally:
         manager.kill()
         finish(manager, manager.wait())
