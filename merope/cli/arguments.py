@@ -6,7 +6,7 @@ import argparse
 import functools
 from collections.abc import Sequence
 
-_JOB_HELP = "an alias, a job id, a unique part of one, or a path"
+_JOB_HELP = "an alias, a job id, a unique part of either, or a path"
 _PATTERN_HELP = "a part of an alias or id; * and ? are wildcards"
 
 

@@ -16,7 +16,7 @@ from merope.objects.decoding import decode
 from merope.objects.hashing import Transcript, transcribe
 from merope.provenance.job_record import hashed_tree, read_job_record, record_path
 from merope.workdir.layout import JobDirectory, records_of
-from merope.workdir.lookup import class_of, find_job
+from merope.workdir.lookup import ambiguous, class_of, find_job
 from merope.workdir.preparation import load_job, noted_aliases, noted_parameters, parameters_as_text
 from merope.workspace import Workspace
 
@@ -111,12 +111,14 @@ class History:
         for job in self._jobs.values():
             if name == job._sis_id_cache or alias in _names(job):
                 return self.of(job)
-        unborn = [job for id, job in self._jobs.items() if name in id and not job._sis_setup()]
-        if len(unborn) == 1:
-            return self.of(unborn[0])
-        if unborn:
-            ids = [id for id in self._jobs if name in id]
-            raise SetupError("\n  ".join([f"{len(ids)} jobs match {name!r}. Name one of them:", *ids[:10]]))
+        # A part of an id or alias. One of a job on the disk is left to the disk, where other jobs may have it too.
+        found = [job for id, job in self._jobs.items() if name in id]
+        if not found or not all(job._sis_setup() for job in found):
+            found = found or [job for job in self._jobs.values() if any(alias in each for each in _names(job))]
+            if len(found) == 1:
+                return self.of(found[0])
+            if found:
+                raise ambiguous(name, sorted(map(label, found)))
         try:
             return self._get(find_job(self._settings, name).name)
         except SetupError:

@@ -141,10 +141,14 @@ def _differing(values: dict[Job, dict[Place, Any]]) -> list[Place]:
 
 
 def _short_names(places: list[Place], taken: set[str]) -> dict[Place, str]:
-    """As in optimizer.class. The argument's own name stays only where it is needed."""
-    words = {place: [re.sub(r'^\["|"\]$|^[.\[]|\]$', "", step) for step in place] for place in places}
-    short = {
-        place: ".".join(steps[1:] if steps[1:] and not steps[1].isdigit() else steps) for place, steps in words.items()
+    """As in optimizer.class: the first and the last key within the argument, or as many as it takes to be unique."""
+    choices = {}
+    for place in places:
+        words = [re.sub(r'^\["|"\]$|^[.\[]|\]$', "", step) for step in place]
+        keys = words[1:] if words[1:] and not words[1].isdigit() else words
+        choices[place] = [".".join(keys if len(keys) < 3 or keys[-1].isdigit() else [keys[0], keys[-1]]), ".".join(keys)]
+    uses = Counter([*taken, *(name for names in choices.values() for name in set(names))])
+    return {
+        place: next((name for name in names if uses[name] == 1), f"argument {''.join(place)}")
+        for place, names in choices.items()
     }
-    uses = Counter([*short.values(), *taken])
-    return {place: name if uses[name] == 1 else f"argument {''.join(place)}" for place, name in short.items()}

@@ -20,7 +20,7 @@ class Box:
     kind: str
     counts: dict[Standing, int]
     column: int
-    needs: list[str]
+    needs: list[str]  # but for those that another of them needs
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,11 @@ def sketch_of(plan: Plan, pattern: str = "") -> Sketch:
     for job in jobs:
         members[keys[job]].append(job)
     boxes: dict[str, Box] = {}
+    behind: defaultdict[str, set[str]] = defaultdict(set)
     for key, group in members.items():
         needs = sorted({keys[maker] for job in group for maker in creators(job._sis_inputs)} - {key})
+        implied = set().union(*(behind[need] for need in needs))
+        behind[key] = implied | set(needs)
         counts = Counter(plan.entries[job].standing for job in group)
         kind = type(group[0]).__name__
         boxes[key] = Box(
@@ -49,7 +52,7 @@ def sketch_of(plan: Plan, pattern: str = "") -> Sketch:
             counts={standing: counts[standing] for standing in Standing if counts[standing]},
             # Classes may need each other. Then the one that came first stands to the left.
             column=max((boxes[need].column + 1 for need in needs if need in boxes), default=0),
-            needs=needs,
+            needs=[need for need in needs if need not in implied],
         )
     return Sketch(is_grouped, list(boxes.values()))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from merope.insight.attempts import Run
 from merope.insight.dossier import Dossier, Output
-from merope.views.text import brief, clock, columns, printable, size_text
+from merope.views.text import brief, clock, columns, counted, printable, size_text
 
 _MOST_LINES = 60
 
@@ -42,8 +42,8 @@ def provenance_rows(job: Dossier) -> Iterator[tuple[str, str]]:
     for folder, git in software.get("git", {}).items():
         yield "git", f"{folder} at {str(git['commit'])[:12]}{', with changes' if git['dirty'] else ''}"
     if "python" in software:
-        versions = {"Python": software["python"], **software.get("packages", {})}
-        yield "software", ", ".join(f"{name} {version}" for name, version in versions.items())
+        packages = counted(len(software.get("packages", ())), "package")
+        yield "software", f"Python {software['python']} with {packages}, whose versions `merope show --json` lists"
 
 
 def _section(title: str, lines: list[str]) -> str:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from merope.insight.changes import Change
 from merope.insight.explanation import Cause, Explanation
-from merope.views.text import brief, printable
+from merope.views.text import brief, printable, without_modules
 
 _MOST_CHANGES = 30
 _LONGEST_VALUE = 100
@@ -60,7 +60,7 @@ def _cause_lines(why: Explanation) -> Iterator[str]:
 def _lines_of(cause: Cause) -> Iterator[str]:
     if inputs := cause.chain[1:]:
         shown = inputs if len(inputs) <= 5 else [*inputs[:2], f"({len(inputs) - 4} more)", *inputs[-2:]]
-        yield f"Through {' <- '.join(shown)}, which was {cause.earlier_id}:"
+        yield without_modules(f"Through {' <- '.join(shown)}, which was {cause.earlier_id}:")
     yield from (f"  {change_text(change)}" for change in cause.changes[:_MOST_CHANGES])
     if cause.changes[_MOST_CHANGES:]:
         yield f"  ... and {len(cause.changes) - _MOST_CHANGES} more; --json has them all."

@@ -11,7 +11,7 @@ from merope.insight.plan import Standing
 from merope.insight.status import Status, Trouble
 from merope.views.explanation import change_text
 from merope.views.summary import problem_lines
-from merope.views.text import clock, columns, counted, listed, printable
+from merope.views.text import clock, columns, counted, listed, printable, without_modules
 
 _MOST_ROWS = 40
 _MOST_PROBLEMS = 10
@@ -43,7 +43,7 @@ def drift_text(drifts: list[Drift]) -> str:
 
 
 def forecast_text(forecast: Forecast) -> str:
-    rows = columns((start.name, _hours(start), _reason(start)) for start in forecast.starts)
+    rows = columns((without_modules(start.name), _hours(start), without_modules(_reason(start))) for start in forecast.starts)
     total = f"{counted(len(rows), 'job')} would run" if rows else "No job would run."
     if rows:
         total += f", asking for {forecast.cpu_hours:.10g} CPU hours and {forecast.gpu_hours:.10g} GPU hours."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_JOB_ID = re.compile(r"(?<![\w/])(?:\w+/)+(\w+\.[0-9A-Za-z]{12})(?![\w/])")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -41,6 +42,11 @@ def brief(text: str, width: int = 100) -> str:
     """On one line, without its middle if it is too long."""
     text = text.replace("\n", "\\n")
     return text if len(text) <= width else f"{text[: width * 2 // 3]} ... {text[-(width // 3 - 5) :]}"
+
+
+def without_modules(text: str) -> str:
+    """Class and hash are enough to name a job in a command."""
+    return _JOB_ID.sub(r"\1", text)
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:

@@ -12,7 +12,7 @@ from merope.workdir.layout import JobDirectory
 
 
 def find_job(settings: Settings, name: str) -> JobDirectory:
-    """The job that an alias, a path, an id or a unique part of an id stands for."""
+    """The job that an alias, a path, an id or a unique part of an id or alias stands for."""
     work = settings.absolute(settings.WORK_DIR)
     places = [settings.absolute(os.path.join(base, name)) for base in (settings.ALIAS_DIR, "", settings.WORK_DIR)]
     for place in places:
@@ -23,11 +23,27 @@ def find_job(settings: Settings, name: str) -> JobDirectory:
     names = list(job_names(work))
     linked = {os.path.realpath(place) for place in places}
     found = [job for job in names if name in job or os.path.realpath(os.path.join(work, job)) in linked]
+    if not found and (aliases := _aliases_with(name, settings)):
+        if len(aliases) > 1:
+            raise ambiguous(name, sorted(aliases.values()))
+        return find_job(settings, *aliases.values())
     if len(found) == 1:
         return JobDirectory(work, found[0])
     if found:
-        raise SetupError("\n  ".join([f"{len(found)} jobs match {name!r}. Name one of them:", *found[:10]]))
+        raise ambiguous(name, found)
     raise SetupError(f"No job in {work} matches {name!r}. Give an alias, a job id, a part of one, or a path.")
+
+
+def ambiguous(name: str, choices: list[str]) -> SetupError:
+    return SetupError("\n  ".join([f"{len(choices)} jobs match {name!r}. Name one of them:", *choices[:10]]))
+
+
+def _aliases_with(part: str, settings: Settings) -> dict[str, str]:
+    """One for each job, by its real path."""
+    root = settings.absolute(settings.ALIAS_DIR)
+    links = (os.path.join(folder, name) for folder, names, _ in os.walk(root) for name in names)
+    named = ((link, os.path.relpath(link, root)) for link in links)
+    return {os.path.realpath(link): alias for link, alias in named if part in alias and alias != part and is_job(link)}
 
 
 def is_job(path: str) -> bool:

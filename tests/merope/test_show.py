@@ -16,7 +16,7 @@ def test_attempts_have_their_restarts_and_causes_also_after_the_clean_up(setup):
     setup.config(FLAKY)
     assert "flaky  (waiting)" in setup.merope("show", "flaky")
     setup.merope("run", status=1)
-    assert "FileNotFoundError" in setup.merope("logs", "flaky", "-n", "5")
+    assert "FileNotFoundError" in setup.merope("logs", "flak", "-n", "5")
     (setup / "fixed").touch()
     setup.merope("retry", "flaky")
     setup.merope("run")

@@ -118,6 +118,8 @@ def test_records_outlast_directories(setup):
 def test_names_that_fit_no_job_or_several_are_errors(setup):
     setup.config(SWEEP % ("words", {"a": 1, "b": 2}, 0))
     assert "2 jobs match 'Learn'" in setup.merope("why", "Learn", status=1)
+    assert "2 jobs match '/tr'. Name one of them:\n  a/train\n  b/train" in setup.merope("why", "/tr", status=1)
+    assert setup.merope("why", "b/tr").startswith("b/train (")
     assert "No job in" in setup.merope("show", "nothing", status=1)
 
 

@@ -19,7 +19,7 @@ function panel(experiments, key) {
   const all = lines.flatMap((line) => line.points);
   if (!all.length) return el("p.note", null, "No value is a number.");
   const x = axis(all.map((point) => point[0]), LEFT, WIDTH - RIGHT, 1);
-  const y = axis(all.map((point) => point[1]), HEIGHT - BOTTOM, TOP, 0);
+  const y = scoreAxis(all.map((point) => point[1]));
   return el(
     "svg.chart",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `${key} by epoch` },
@@ -33,14 +33,24 @@ function panel(experiments, key) {
         `g.${color}`,
         null,
         el("path", { d: `M${points.map(([a, b]) => `${x.at(a)} ${y.at(b)}`).join("L")}` }, el("title", null, name)),
-        points.slice(points.length > 40 ? -1 : 0).map(([a, b]) => el("circle", { cx: x.at(a), cy: y.at(b), r: 2.5 }, el("title", null, `${name}, epoch ${a}: ${rounded(b)}`))),
+        points.slice(points.length > 40 ? -1 : 0).map(([a, b]) => el("circle", { cx: x.at(a), cy: y.at(b), r: 1.8 }, el("title", null, `${name}, epoch ${a}: ${rounded(b)}`))),
       ),
     ),
   );
 }
 
+const range = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+
+// On a plain axis, the first epochs of a loss would flatten all that follow.
+function scoreAxis(values) {
+  const [low, high] = range(values);
+  if (low <= 0 || high < 30 * low) return axis(values, HEIGHT - BOTTOM, TOP, 0);
+  const powers = axis(values.map(Math.log10), HEIGHT - BOTTOM, TOP, 1);
+  return { ticks: powers.ticks.map((power) => 10 ** power), at: (value) => powers.at(Math.log10(value)) };
+}
+
 function axis(values, start, end, finest) {
-  let [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+  let [low, high] = range(values);
   if (low === high) high += finest || Math.abs(low) || 1;
   const rough = (high - low) / 5;
   const step = Math.max(finest, [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough));
