@@ -9,6 +9,7 @@ import time
 from merope.cli import session
 from merope.cli.inspection import inspecting
 from merope.errors import SetupError
+from merope.insight.history import History
 from merope.insight.plan import Plan
 from merope.insight.unreached import Cleaning, describe, find_unreached
 from merope.requirements import gigabytes
@@ -30,9 +31,11 @@ def main(arguments: argparse.Namespace) -> int:
         else:
             inspection.load_graph()
         directories, protected = find_unreached(Plan(inspection.workspace))
+        history = History(inspection.workspace)
+        described = {directory: describe(history.at(directory.name)) for directory in directories}
         chosen = {
             directory: job
-            for directory, job in zip(directories, map(describe, directories), strict=True)
+            for directory, job in described.items()
             if matches(arguments.match, job.id, *job.aliases)
             and job.size >= least_size
             and (arguments.older_than is None or time.time() - job.modified > arguments.older_than * 86400)

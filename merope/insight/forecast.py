@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from merope.dependencies import creators
 from merope.insight.changes import Change
 from merope.insight.explanation import compare, has_lost_its_directory
-from merope.insight.history import History, Known
+from merope.insight.history import History
 from merope.insight.lineage import Lineage
 from merope.insight.plan import Entry, Plan, Standing
 from merope.job import Job, label
 from merope.manager.observer import Problem
 from merope.requirements import in_standard_units
+from merope.workdir.lookup import class_of
 from merope.workspace import Workspace
 
 
@@ -43,7 +45,10 @@ def forecast(plan: Plan) -> Forecast:
     for entry in plan.to_do:
         if not entry.problem:
             reason, changes = _reason(entry, history, lineage)
-            cpu, gpu = _hours(entry.job, plan.workspace) or (None, None)
+            cpu, gpu = _hours(entry.job, plan.workspace, is_set_up=math.isfinite(history.of(entry.job).started)) or (
+                None,
+                None,
+            )
             name, id = label(entry.job), entry.job.job_id()
             starts.append(Start(name=name, id=id, reason=reason, changes=changes, cpu_hours=cpu, gpu_hours=gpu))
     return Forecast(
@@ -57,7 +62,7 @@ def forecast(plan: Plan) -> Forecast:
 
 
 def _reason(entry: Entry, history: History, lineage: Lineage) -> tuple[str, list[Change]]:
-    job: Known = history.of(entry.job)
+    job = history.of(entry.job)
     if entry.standing in (Standing.RUNNING, Standing.QUEUED):
         return f"already {entry.standing}", []
     if math.isfinite(job.started):
@@ -65,7 +70,13 @@ def _reason(entry: Entry, history: History, lineage: Lineage) -> tuple[str, list
             return "its directory was removed or set aside", []
         if job.directory.is_begun():
             return "goes on where it stopped", []
-    if (earlier := lineage.predecessor(job)) is None:
+    if not history.of_class(class_of(job.directory.name)):
+        return "new", []
+    # A new input is reason enough, which spares most jobs of a large graph the search.
+    unborn = (maker for maker in creators(entry.job._sis_inputs) if math.isinf(history.of(maker).started))
+    if not (earlier := history.linked_in_place_of(job)) and (maker := next(unborn, None)):
+        return f"follows {label(maker)}", []
+    if not (earlier := earlier or lineage.predecessor(job)):
         return "new", []
     changes = compare(earlier, job)
     if own := [change for change in changes if not change.makers]:
@@ -74,10 +85,9 @@ def _reason(entry: Entry, history: History, lineage: Lineage) -> tuple[str, list
     return f"follows {inputs[0]}" if inputs else f"differs from {earlier.name}", []
 
 
-def _hours(job: Job, workspace: Workspace) -> tuple[float, float] | None:
+def _hours(job: Job, workspace: Workspace, *, is_set_up: bool) -> tuple[float, float] | None:
     """What the tasks that are left ask for, which is an upper limit unless they are resumed."""
     cpu = gpu = 0.0
-    is_set_up = job._sis_setup()
     try:
         for task in job._sis_tasks():
             own = task.rqmt()

@@ -9,6 +9,7 @@ import os
 import re
 from typing import Any
 
+from merope import files
 from merope.errors import SetupError
 from merope.insight.trees import Tree, arguments_of, kind_of, leaves
 from merope.job import Job, label
@@ -48,8 +49,9 @@ class Known:
     def started(self) -> float:
         """When a manager last started it; infinity if none has."""
         for path in (record_path(self.directory), self.directory / "info", self.directory.path):
-            with contextlib.suppress(OSError):
-                return os.path.getmtime(path)
+            if os.access(path, os.F_OK):
+                with contextlib.suppress(OSError):
+                    return os.path.getmtime(path)
         return math.inf
 
     @functools.cached_property
@@ -75,18 +77,19 @@ class History:
     def __init__(self, workspace: Workspace) -> None:
         self._settings = workspace.settings
         self._work = self._settings.absolute(self._settings.WORK_DIR)
+        self._records = f"{records_of(self._work)}/jobs"
         self._jobs = workspace.jobs
         self._known: dict[str, Known] = {}
         self._by_class: dict[str, list[Known]] = {}
 
     def of(self, job: Job) -> Known:
-        return self._get(job._sis_directory_name(), job)
+        return self.at(job._sis_directory_name(), job)
 
     def by_id(self, id: str) -> Known | None:
         if id in self._jobs:
             return self.of(self._jobs[id])
-        if math.isfinite(self._get(id).started):
-            return self._get(id)
+        if math.isfinite(self.at(id).started):
+            return self.at(id)
         # Tags may follow the id in a directory's name.
         return next((each for each in self.of_class(class_of(id)) if each.directory.name.startswith(f"{id}.")), None)
 
@@ -99,11 +102,20 @@ class History:
         if kind not in self._by_class:
             folder, _, prefix = f"{kind}.".rpartition("/")
             names: set[str] = set()
-            for root in (self._work, f"{records_of(self._work)}/jobs"):
+            for root in (self._work, self._records):
                 with contextlib.suppress(OSError):
                     names.update(name for name in os.listdir(f"{root}/{folder}") if name.startswith(prefix))
-            self._by_class[kind] = [self._get(f"{folder}/{name}") for name in sorted(names) if ".cleared." not in name]
+            self._by_class[kind] = [self.at(f"{folder}/{name}") for name in sorted(names) if ".cleared." not in name]
         return self._by_class[kind]
+
+    def linked_in_place_of(self, job: Known) -> Known | None:
+        """The job of the same class to which one of its aliases still leads, as it does until the next run."""
+        kind, root = class_of(job.directory.name), self._settings.absolute(self._settings.ALIAS_DIR)
+        for alias in _names(job.job) if job.job is not None and math.isinf(job.started) else ():
+            _, found, digest = (files.target_of(f"{root}/{alias}") or "").rpartition(f"/{kind}.")
+            if found and math.isfinite((other := self.at(f"{kind}.{digest}")).started):
+                return other
+        return None
 
     def find(self, name: str) -> Known:
         """What a user has typed. The graph goes first, since a link in alias/ stays at the old job until a run."""
@@ -120,16 +132,19 @@ class History:
             if found:
                 raise ambiguous(name, sorted(map(label, found)))
         try:
-            return self._get(find_job(self._settings, name).name)
+            return self.at(find_job(self._settings, name).name)
         except SetupError:
             if removed := self.by_id(name):
                 return removed
             raise
 
-    def _get(self, name: str, job: Job | None = None) -> Known:
+    def at(self, name: str, job: Job | None = None) -> Known:
+        """By the name of its directory."""
         if name not in self._known:
             job = job or self._jobs.get(".".join(name.split(".")[:2]))
-            self._known[name] = Known(JobDirectory(self._work, name), job)
+            directory = JobDirectory(self._work, name)
+            directory.records = f"{self._records}/{name}"  # or each would resolve the work directory's links again
+            self._known[name] = Known(directory, job)
         return self._known[name]
 
 

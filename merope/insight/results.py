@@ -146,7 +146,10 @@ def _short_names(places: list[Place], taken: set[str]) -> dict[Place, str]:
     for place in places:
         words = [re.sub(r'^\["|"\]$|^[.\[]|\]$', "", step) for step in place]
         keys = words[1:] if words[1:] and not words[1].isdigit() else words
-        choices[place] = [".".join(keys if len(keys) < 3 or keys[-1].isdigit() else [keys[0], keys[-1]]), ".".join(keys)]
+        choices[place] = [
+            ".".join(keys if len(keys) < 3 or keys[-1].isdigit() else [keys[0], keys[-1]]),
+            ".".join(keys),
+        ]
     uses = Counter([*taken, *(name for names in choices.values() for name in set(names))])
     return {
         place: next((name for name in names if uses[name] == 1), f"argument {''.join(place)}")

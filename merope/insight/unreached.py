@@ -56,13 +56,18 @@ def find_unreached(plan: Plan) -> tuple[list[JobDirectory], dict[str, list[str]]
     return [job for job in others if job.name not in kept], dict(protected)
 
 
-def describe(job: JobDirectory) -> Leftover:
-    known, size, modified = Known(job, None), 0, os.lstat(job.path).st_mtime
-    for folder, _, names in () if os.path.islink(job.path) else os.walk(job.path):
-        for name in names:
-            with contextlib.suppress(OSError):
-                status = os.lstat(os.path.join(folder, name))
-                size, modified = size + status.st_size, max(modified, status.st_mtime)
+def describe(known: Known) -> Leftover:
+    job = known.directory
+    size, modified = 0, os.lstat(job.path).st_mtime
+    folders = [] if os.path.islink(job.path) else [job.path]
+    for folder in folders:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                else:
+                    status = entry.stat(follow_symlinks=False)
+                    size, modified = size + status.st_size, max(modified, status.st_mtime)
     is_set_aside = ".cleared." in job.name
     return Leftover(
         id=job.name,

@@ -43,7 +43,9 @@ def drift_text(drifts: list[Drift]) -> str:
 
 
 def forecast_text(forecast: Forecast) -> str:
-    rows = columns((without_modules(start.name), _hours(start), without_modules(_reason(start))) for start in forecast.starts)
+    rows = columns(
+        (without_modules(start.name), _hours(start), without_modules(_reason(start))) for start in forecast.starts
+    )
     total = f"{counted(len(rows), 'job')} would run" if rows else "No job would run."
     if rows:
         total += f", asking for {forecast.cpu_hours:.10g} CPU hours and {forecast.gpu_hours:.10g} GPU hours."
