@@ -54,8 +54,8 @@ def test_example_runs_from_the_wheel(wheel, tmp_path):
     assert sorted(os.listdir(setup / "output/g2p")) == ["adamw", "curves.png", "lion", "results.txt"]
 
     setup.merope("init", "digits", "--example", "digits")
-    planned = Setup(setup / "digits", merope=setup.program).merope("run", "--dry-run", "digits.experiment.py('.')")
-    assert "digits/train" in planned
+    digits, listing = Setup(setup / "digits", merope=setup.program), "print(*tk.sis_graph.jobs())"
+    assert "CtcRecognitionJob" in digits.merope("console", "--script", "-c", listing, "digits.sweep.py('.')")
 
 
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="not a git checkout")

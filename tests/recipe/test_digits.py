@@ -1,11 +1,14 @@
-"""The digits example, shrunk, on generated audio. Nothing here downloads: each call names its source."""
+"""The digits example, shrunk, on generated audio. Nothing here downloads: each source is a local one."""
 
 import re
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
-from setups import Setup
+from setups import REPOSITORY, Setup
 from speech_samples import write_digits
+from tasks import run_job
 
 pytestmark = pytest.mark.xdist_group("digits")  # one run serves them all
 
@@ -46,6 +49,24 @@ def test_the_sweep_scores_an_early_and_an_averaged_checkpoint(example):
     early, dev, test = (float(example.read(f"output/digits/sweep/masked1/{name}.wer")) for name in names)
     assert max(dev, test) <= 10
     assert re.search(rf"1 +{early} +{dev} +{test}\n.* chooses 1\.", example.read("output/digits/sweep/results.txt"))
+
+
+def test_a_clone_and_a_folder_give_the_same_takes(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "recipe")
+    from digits import experiment
+
+    write_digits(folder := tmp_path / "dataset", takes=3)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.invalid"]
+    for command in ("init", "add .", "commit -m pinned", "tag 26eb9aa", "rm -r recordings", "commit -m later"):
+        subprocess.run([*git, *command.split()], cwd=folder, check=True)
+    monkeypatch.setattr(experiment, "REPOSITORY", str(folder))  # in which a tag stands for the pinned commit
+
+    def tags(source):
+        corpus, _ = experiment.prepare(source, "test", takes=(0, 2))
+        return Path(run_job(corpus.creator).out_segments).read_text().split()
+
+    write_digits(tmp_path / "own", takes=3)
+    assert tags(None) == tags("own") and len(tags("own")) == 40
 
 
 def test_real_sisyphus_runs_it_with_the_same_ids_and_results(sisyphus_checkout, example, archive, tmp_path):
