@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar
 
 COMPAT_ROOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "compat")
@@ -25,6 +26,22 @@ def known_as(module: str) -> Callable[[_Named], _Named]:
 def true_name(named: Callable[..., Any]) -> str | None:
     """`module:name` for what is `known_as` RETURNN's, which holds whatever `import returnn` means."""
     return (module := vars(named).get("_defined_in")) and f"{module}:{named.__qualname__}"
+
+
+def not_included(name: str) -> str:
+    return f"{name} is not part of Merope's runtime. docs/compatibility.md says what is, and what to do."
+
+
+def hint_at_missing_name(error: BaseException) -> str | None:
+    """For an error about one of RETURNN's names that Python has raised by itself, and so with no way out."""
+    if isinstance(error, ImportError):
+        module = error.name
+    elif isinstance(error, AttributeError):
+        module = error.obj.__name__ if isinstance(error.obj, ModuleType) else type(error.obj).__module__
+    else:
+        return None
+    is_returnns = (module or "").partition(".")[0] == "returnn"
+    return not_included("That name") if is_returnns and "compatibility.md" not in str(error) else None
 
 
 def claim_returnn_name() -> None:

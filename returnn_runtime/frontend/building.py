@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
+from returnn_runtime.upstream import not_included
+
 __all__ = ["build_dict", "build_from_dict"]
 
 _PACKAGES = ("returnn_runtime.frontend", "returnn_runtime.modules")
@@ -40,12 +42,8 @@ def named_by(path: str) -> Any:
     if module != "rf":
         return getattr(import_module(module), name)
     if (named := _in_rf(name)) is None:
-        raise AttributeError(missing_from_rf(name))
+        raise AttributeError(not_included(path))
     return named
-
-
-def missing_from_rf(name: str) -> str:
-    return f"rf.{name} is not part of Merope's runtime. docs/compatibility.md says what is, and what to do."
 
 
 def _in_rf(name: str) -> Any:

@@ -11,6 +11,7 @@ from traceback import FrameSummary
 
 from returnn_runtime.errors import UserError
 from returnn_runtime.rehearsal.take import Take
+from returnn_runtime.upstream import hint_at_missing_name
 
 _CONFIG_NAME = "returnn.config"
 _RUNTIME = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -50,6 +51,8 @@ class Mishap:
         shown = own or ([] if isinstance(error, UserError) else stack[-3:])
         lines = [_APPENDIX.sub("", f"{type(link).__name__}: {link}").removesuffix(": ") for link in chain]
         causes = [f"Caused by {lines[i]}" for i, link in enumerate(chain) if i and str(link) not in lines[0]]
+        if not take.request.returnn_root and (hint := hint_at_missing_name(error)):
+            causes.append(hint)
         return cls(
             kind=type(error),
             message="\n".join([lines[0], *causes]).replace(take.config_file, _CONFIG_NAME),

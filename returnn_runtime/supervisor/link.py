@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from returnn_runtime.errors import DataError, PeerFailure, UserError
+from returnn_runtime.upstream import hint_at_missing_name
 
 LINK_VARIABLE = "MEROPE_SUPERVISOR_LINK"
 STACKS_SIGNAL = signal.SIGURG  # does nothing to a process that has not asked for it
@@ -43,6 +44,8 @@ class Failure:
         summary = f"{type(error).__name__}: {error}"
         is_final = isinstance(error, UserError)
         details = summary if is_final and not error.__cause__ else "".join(traceback.format_exception(error)).rstrip()
+        if hint := hint_at_missing_name(error):
+            details += f"\n{hint}"
         # By place, not by message: messages hold addresses and sizes that differ each time.
         places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
         identity = " ".join([type(error).__name__, *places[-1:]])

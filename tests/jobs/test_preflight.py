@@ -66,6 +66,10 @@ def words(tmp_path):
     return hdf(tk.Path(write_words(tmp_path / "words.hdf", 30, 0), cached=True))
 
 
+def for_mini_returnn(key="phonemes", **settings):
+    return training(train_step=bound("mini_step", key=key), extern_data=None, behavior_version=None, **settings)
+
+
 def size():
     return Prepare().out_size
 
@@ -104,6 +108,8 @@ def doing(code, **settings):
 
 PASSES = {
     "ctc": (lambda: training(dev=hdf(), train=shards()), "files of train, dev do not exist yet"),
+    "MiniReturnn": (lambda: for_mini_returnn(), "no step was tried"),
+    "better_exchook": (lambda: training("from returnn.util import better_exchook\nbetter_exchook.install()"), "made up"),
     "rf model": (lambda: training(get_model=bound("RfModel")), "made up"),
     "subsampling": (lambda: training(get_model=bound("Model", kernel=9, stride=8)), "made up"),
     "much subsampling": (lambda: training(get_model=bound("Model", kernel=40, stride=32)), "made up"),
@@ -155,6 +161,7 @@ PASSES = {
 }
 
 FAILURES = {
+    "missing module": (lambda: training("import returnn.util.debug"), "returnn.util.debug'\n.*compatibility.md"),
     "small rf embedding": (lambda: training(get_model=bound("RfModel", letters=11)), "11 is out of range for 11"),
     "import": (
         lambda: training(get_model=Import("checked_model.Modle")),
@@ -317,6 +324,12 @@ def test_real_data_leaves_no_doubt(check, words, settings, text):
     verdict, said = check(training(train=words, **settings))
     assert verdict == "failed"
     assert re.search(text, said), said
+
+
+def test_a_step_for_mini_returnn_is_tried_on_real_data(check, words):
+    assert check(for_mini_returnn(train=words, dev=words)) == ("ok", "")
+    verdict, said = check(for_mini_returnn("labels", train=words))
+    assert (verdict, said.splitlines()[0]) == ("failed", "KeyError: 'labels'")
 
 
 def test_real_data_is_not_held_against_a_guess(check, words):

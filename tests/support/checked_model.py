@@ -42,6 +42,10 @@ def ctc_step(*, model, extern_data, blank=0, also="", **_):
     run.mark_as_loss(loss, "ctc")
 
 
+def mini_step(*, model, data, run_ctx, key, **_):
+    run_ctx.mark_as_loss(model.embed(data[key]).square().sum(), "size", inv_norm_factor=data[f"{key}:size1"].sum())
+
+
 def framewise_step(*, model, extern_data, transpose=True, **_):
     scores, _ = model(extern_data["data"])
     loss = functional.nll_loss(

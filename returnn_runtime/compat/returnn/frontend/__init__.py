@@ -10,12 +10,12 @@ for _name in _SHADOWED.split():
 
 from returnn.frontend.types import *
 from returnn_runtime.frontend import *
-from returnn_runtime.frontend.building import missing_from_rf as _missing_from_rf
 from returnn_runtime.modules import *
+from returnn_runtime.upstream import not_included as _not_included
 
 
 def __getattr__(name: str) -> object:
     """RETURNN's submodules are attributes too, as in `rf.audio.specaugment`."""
     if name.isidentifier() and _find_spec(f"{__name__}.{name}"):
         return _import_module(f"{__name__}.{name}")
-    raise AttributeError(_missing_from_rf(name))
+    raise AttributeError(_not_included(f"rf.{name}"))
