@@ -20,7 +20,7 @@ def compare_in_new_process(reference: Any, config_file: str, terms: Terms) -> Ag
     with tempfile.TemporaryDirectory() as folder:
         question, answer = Path(folder, "question"), Path(folder, "answer")
         search_path = list(map(os.path.abspath, sys.path))
-        question.write_bytes(pickle.dumps((search_path, ship((reference, terms, batch_dim.dyn_size_ext)))))
+        question.write_bytes(pickle.dumps((search_path, ship((reference, terms, _batch_size(terms))))))
         code = f"import sys, {__name__} as fresh; fresh.answer(*sys.argv[1:])"
         command = [sys.executable, "-P", "-c", code, config_file, str(question), str(answer)]
         done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
@@ -30,6 +30,12 @@ def compare_in_new_process(reference: Any, config_file: str, terms: Terms) -> Ag
     if isinstance(verdict, NotEquivalent):
         raise verdict
     return verdict
+
+
+def _batch_size(terms: Terms) -> Tensor | None:
+    """Unless the inputs have `batch_dim`, its size is left over from other work in this process."""
+    is_used = any(isinstance(value, Tensor) and batch_dim in value.dims for value in terms.inputs.values())
+    return batch_dim.dyn_size_ext if is_used else None
 
 
 def answer(config_file: str, question: str, answer: str) -> None:

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import returnn.frontend as rf
-from returnn.tensor import Dim, Tensor
+from returnn.tensor import Dim, Tensor, batch_dim
 from returnn_runtime.equivalence import NotEquivalent, verify_equivalence
 
 WIDTH, CLASSES = Dim(6, name="width"), Dim(4, name="classes")
@@ -206,7 +206,8 @@ def get_model(**_):
 """
 
 
-def test_a_candidate_that_a_config_builds_in_a_new_process(tmp_path):
+def test_a_candidate_that_a_config_builds_in_a_new_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(batch_dim, "dyn_size_ext", rf.convert_to_tensor(7))  # as an earlier training leaves it
     original, config = nn.Sequential(nn.Linear(6, 4), nn.Dropout(0.5)), tmp_path / "returnn.config"
     config.write_text(CONFIG.format(0.5))
     assert verify_equivalence(original, config, ragged()).draws == 1
