@@ -5,8 +5,10 @@ import pickle
 import struct
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 
 from returnn_runtime.errors import DataError
@@ -34,7 +36,7 @@ def load_torch_file(path: str | os.PathLike[str], *, weights_only: bool = True) 
     if zipfile.is_zipfile(path) and (damage := find_damage(path)):
         raise DataError(f"{path} is damaged: {damage}.")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=weights_only)
+        content = _load_weights(path) if weights_only else torch.load(path, map_location="cpu", weights_only=False)
     except pickle.UnpicklingError as error:
         raise DataError(
             f"{path} is damaged, or holds objects that could run code when they are loaded. "
@@ -45,6 +47,29 @@ def load_torch_file(path: str | os.PathLike[str], *, weights_only: bool = True) 
     if not isinstance(content, dict):
         raise DataError(f"{path} is not a checkpoint: it holds a {type(content).__name__}.")
     return content
+
+
+def _load_weights(path: str | os.PathLike[str]) -> Any:
+    """A rate from `np.linspace` is a NumPy number in others' optimizer files. It is read without NumPy's unpickling."""
+    with suppress(pickle.UnpicklingError):  # first with no more than the user has allowed
+        return torch.load(path, map_location="cpu", weights_only=True)
+    numbers = [(_number, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+    with torch.serialization.safe_globals([(_NumberType, "numpy.dtype"), *numbers]):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+class _NumberType:
+    def __init__(self, code: str, *_: object) -> None:
+        if code not in ("f2", "f4", "f8", "i4", "i8"):
+            raise pickle.UnpicklingError(f"{code!r} is no plain type of number")
+        self.dtype = np.dtype(code)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+def _number(kind: _NumberType, data: bytes) -> Any:
+    return np.frombuffer(data, kind.dtype).item()
 
 
 def parameters_in(content: dict[str, Any]) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def doing(code, **settings):
 PASSES = {
     "ctc": (lambda: training(dev=hdf(), train=shards()), "files of train, dev do not exist yet"),
     "MiniReturnn": (lambda: for_mini_returnn(), "no step was tried"),
-    "better_exchook": (lambda: training("from returnn.util import better_exchook\nbetter_exchook.install()"), "made up"),
+    "better_exchook": (lambda: training("from returnn.util.better_exchook import install; install()"), "made up"),
     "rf model": (lambda: training(get_model=bound("RfModel")), "made up"),
     "subsampling": (lambda: training(get_model=bound("Model", kernel=9, stride=8)), "made up"),
     "much subsampling": (lambda: training(get_model=bound("Model", kernel=40, stride=32)), "made up"),

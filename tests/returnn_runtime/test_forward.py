@@ -15,6 +15,7 @@ from tiny_setup import run_here
 
 from returnn_runtime.engine.outputs import per_sequence
 from returnn_runtime.errors import ConfigError, DataError, UserError
+from returnn_runtime.formats.torch_file import load_torch_file
 from returnn_runtime.frontend import RunCtx, convert_to_tensor
 from returnn_runtime.tensor import Dim, batch_dim
 
@@ -91,6 +92,15 @@ def test_a_checkpoint_must_be_complete_and_hold_only_data_unless_trusted(setup):
         with pytest.raises(DataError, match=message):
             run_here(folder, task="forward", load=name)
     assert (run_here(folder, task="forward", load="objects", torch_load_weights_only=False) / "outputs.npz").exists()
+
+
+def test_numpys_numbers_are_read_as_plain_ones_and_its_other_values_are_refused(tmp_path):
+    torch.save({"rates": [np.float64(0.1), np.float32(0.5), np.int64(3)]}, tmp_path / "file.pt")
+    assert repr(load_torch_file(tmp_path / "file.pt")) == "{'rates': [0.1, 0.5, 3]}"
+    for other in np.str_("text"), np.dtype(object), np.zeros(2):
+        torch.save({"other": other}, tmp_path / "file.pt")
+        with pytest.raises(DataError, match="torch_load_weights_only"):
+            load_torch_file(tmp_path / "file.pt")
 
 
 def test_a_callback_that_fails_is_neither_retried_nor_finished(setup):

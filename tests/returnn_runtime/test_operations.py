@@ -141,16 +141,22 @@ def test_a_trace_holds_for_other_sizes(one_thread):
     torch.testing.assert_close(traced(*other), model(*other))
 
 
-def test_a_recipe_uses_rf_without_torch_and_submodules_hide_no_function():
+def test_rf_and_numpy_tensors_need_no_torch_and_submodules_hide_no_function():
     script = """
 import importlib, pkgutil, sys
 import returnn.frontend as rf
-from returnn.tensor import Dim
+import numpy as np
+from returnn.tensor import Dim, Tensor
 before = {name: value for name, value in vars(rf).items() if callable(value)}
 for module in pkgutil.walk_packages(rf.__path__, "returnn.frontend."):
     importlib.import_module(module.name)
 assert all(getattr(rf, name) is value for name, value in before.items())
 assert rf.build_dict(rf.relu_square) == {"class": "rf.relu_square"} and (2 * Dim(3)).dimension == 6
+batch = Dim(2)
+time = Dim(Tensor("sizes", [batch], "int32", raw_tensor=np.int32([2, 1])))
+x = Tensor("x", [batch, time], "float64", raw_tensor=np.ones((2, 2)))
+assert (2 * x + x).copy_masked(0).copy_transpose([time, batch]).raw_tensor.tolist() == [[3, 3], [3, 0]]
+assert (time + 1).get_mask().raw_tensor.sum() == 5
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], env={**os.environ, "PYTHONPATH": COMPAT_ROOT}, check=True)

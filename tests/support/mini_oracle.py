@@ -1,14 +1,27 @@
 """Runs the config of each folder on MiniReturnn. Runs as a script, with a checkout on PYTHONPATH."""
 
+import multiprocessing
 import os
-import subprocess
 import sys
 
 import returnn
 
 assert "returnn_runtime" not in returnn.__file__
 
-os.environ["PYTHONPATH"] += os.pathsep + os.path.join(sys.prefix, "originals")
-for folder in sys.argv[1:]:
-    entry = os.path.join(os.path.dirname(returnn.__path__[0]), "rnn.py")
-    subprocess.run([sys.executable, entry, "returnn.config"], cwd=folder, check=True)
+
+def run(folder):
+    from returnn.__main__ import main
+
+    os.chdir(folder)
+    main(["rnn.py", "returnn.config"])
+
+
+if __name__ == "__main__":
+    sys.path.append(os.path.join(sys.prefix, "originals"))
+    import torch._dynamo  # noqa: F401  # once for all runs, which are forks; each optimizer imports it
+
+    for folder in sys.argv[1:]:
+        process = multiprocessing.get_context("fork").Process(target=run, args=[folder])
+        process.start()
+        process.join()
+        assert process.exitcode == 0, folder
