@@ -1,14 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-ORIGINALS := $(if $(I6_CORE_CHECKOUT)$(MINI_RETURNN_CHECKOUT),.venv/.originals)
 
 .PHONY: demo test lint bench
 
 demo: .venv/.examples
 	$(BIN)/merope run recipe/g2p/experiment.py
 
-test: .venv/.dev .venv/.peers $(ORIGINALS)
+test: .venv/.dev .venv/.peers .venv/.originals
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: .venv/.dev
@@ -17,7 +16,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.examples .venv/.peers $(ORIGINALS)
+bench: .venv/.examples .venv/.peers .venv/.originals
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 $(BIN)/python:
@@ -38,7 +37,7 @@ $(BIN)/python:
 	$(PIP) --upgrade --no-deps --target .venv/peers returnn==1.20261022.211313 dm-tree absl-py attrs wrapt sentencepiece==0.2.1
 	@touch $@
 
-# What checkouts of Sisyphus, i6_core and MiniReturnn import. Their tests compare text that this version of black formats.
+# What RETURNN's features and the checkouts of the originals import. i6_core's tests need this version of black.
 .venv/.originals: | $(BIN)/python
 	$(PIP) --upgrade --target .venv/originals better_exchook black==22.3.0 flask librosa pydantic scipy soundfile
 	@touch $@

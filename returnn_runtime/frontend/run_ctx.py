@@ -106,7 +106,7 @@ class RunCtx:
             if dims is None and tensor.ndim:
                 dims = [batch_dim, *(Dim(size, name=f"{name}_dim{i}") for i, size in enumerate(tensor.shape[1:], 1))]
             output = convert_to_tensor(tensor, dims=dims, name=name)
-            output.sparse_dim = expected.sparse_dim if expected else None
+            output.sparse_dim = None if expected is None else expected.sparse_dim
         if expected is not None and _signature(output) != _signature(expected):
             raise ConfigError(f'mark_as_output got {output}, but config["model_outputs"] announces {expected}.')
         self.outputs.data[name] = output.copy(name)

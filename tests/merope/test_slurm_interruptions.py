@@ -1,5 +1,7 @@
 """What Slurm does to running tasks: limits, preemption, lost nodes, and the signals that come before."""
 
+import contextlib
+
 import pytest
 from processes import eventually
 from setups import finish
@@ -160,7 +162,8 @@ def test_a_lost_node_is_named_and_its_worker_is_not_taken_for_dead_at_once(site,
     manager = site.start("run")
     eventually(site.runs)
     slurm.call("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
-    slurm.call("scontrol", "update", "NodeName=n2", "State=RESUME")
+    with contextlib.suppress(AssertionError):  # it may have come back by itself
+        slurm.call("scontrol", "update", "NodeName=n2", "State=RESUME")
     printed = finish(manager, status=1)
     assert "adopted" in printed.partition("interrupted by the failure of a node")[2]
     assert "The task was interrupted by the failure of a node, and is not declared resumable" in printed

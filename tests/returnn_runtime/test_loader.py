@@ -205,7 +205,7 @@ def test_shuffled_batches_are_the_same_batches_with_rising_progress(corpus, max_
     [
         ({"partition_epoch": 200}, {}, "its share is empty"),
         ({}, {"max_seq_length": 1}, "all 135 are outside"),
-        ({}, {"chunking": "50:50", "min_chunk_size": 40}, "chunking or torch_batching leaves none"),
+        ({}, {"chunking": "50:50", "min_chunk_size": 40}, "chunking, .* leaves none"),
     ],
 )
 def test_an_empty_epoch_is_named(corpus, options, limits, cause):

@@ -74,7 +74,7 @@ class Cluster:
 
     def expire(self, job):
         """Bring about a real TIMEOUT. Slurm looks at time limits every 30 seconds."""
-        self.call("scontrol", "update", f"JobId={job}", "EndTime=now")
+        self.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")  # "now" may be past when it arrives
 
     def cancel_all(self):
         self.call("scancel", "--me")
