@@ -1,15 +1,21 @@
-"""The manual's examples run, and the names that it lists exist."""
+"""The manual's examples run, and the names, flags and pages that it refers to exist."""
 
+import argparse
 import dataclasses
 import functools
 import re
+import shlex
+import subprocess
 
 from sample_jobs import Write
 from setups import REPOSITORY
 
 import sisyphus
+from merope.cli.arguments import parser
 from merope.settings import Settings
 from sisyphus import tk
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
 def page(name):
@@ -29,6 +35,51 @@ def test_examples(setup):
     setup.merope("run", "recipe/count.py", "recipe/search.py")
     assert (setup.read("output/words"), setup.read("output/hours.txt")) == ("13500\n", "1.5 hours of speech")
     assert setup.read("output/longest") == setup.read("corpus.txt")
+
+
+def test_the_console_session_prints_the_lines_that_are_shown(setup):
+    (config,) = examples("inspecting.md")
+    setup.write("config.py", config)
+    session = "".join(re.findall(r"```console\n(.*?)```", page("inspecting.md"), re.DOTALL))
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
+    assert len(steps) > 10
+    for command, shown in steps:
+        program, *arguments = shlex.split(command)
+        if program != "merope":
+            subprocess.run([program, *arguments], cwd=setup.directory, check=True)
+            continue
+        printed = setup.merope(*arguments, env={"PYTHONDONTWRITEBYTECODE": "1"})  # edits come within a second
+        for line in shown.splitlines():
+            assert " ".join(line.split()) in " ".join(printed.split()), f"{command}:\n{printed}"
+
+
+def test_commands_and_flags_exist():
+    (commands,) = (action.choices for action in parser()._actions if isinstance(action, argparse._SubParsersAction))
+    pattern = r"(?:^|`|\$ )merope ([a-z]+)\b([^`#\n]*)"
+    uses = [use for path in PAGES for use in re.findall(pattern, path.read_text(), re.MULTILINE)]
+    assert {name for name, _ in uses} <= set(commands)
+    assert len(uses) > 50
+    for name, rest in uses:
+        assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", rest)) <= set(commands[name]._option_string_actions), name
+
+
+def anchors(path):
+    prose = re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_the_readme_to_every_page():
+    reached, broken = set(), []
+    for path in PAGES:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(), flags=re.DOTALL)
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = (path.parent / name).resolve() if name else path
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{path.name}: {name}#{anchor}")
+            if path == PAGES[0]:
+                reached.add(target)
+    assert (broken, set(PAGES[1:]) - reached) == ([], set())
 
 
 def test_every_setting_is_described():
