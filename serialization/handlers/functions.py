@@ -6,24 +6,22 @@ import ast
 import builtins
 import functools
 import os
-import re
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from serialization import tree
 from serialization.converter import Converter, Handler
 from serialization.errors import KeyPath, SerializationError, refusal
+from serialization.handlers.captured_paths import require_string_methods, without_getters
 from serialization.portable.forms import paths_in
 from serialization.portable.locating import is_of_the_manager, locate, needs_the_manager, packages_of
 from serialization.portable.stand_ins import Closure, Closures, Reference, is_closure, reference_to
 from serialization.source import editing, scopes
 from serialization.source.functions import FunctionSource, outer_names
 from serialization.tree import THIS, Atom, Body, Chain, Function, Imported, Need, Node, Shared
-from sisyphus.delayed_ops import DelayedBase
 
-_GETTERS = ("get", "get_path", "get_cached_path")
 _USUAL_ALIASES = {"numpy": "np", "torch": "torch"}
 _SINGLETON_TYPES = {types.NoneType: "None", types.EllipsisType: "..."}
 
@@ -140,43 +138,15 @@ def _body(closure: Closure, converter: Converter, where: KeyPath) -> Node:
     converter.reserved.update(scopes.bound_anywhere(statements), (need.name for need in needs))
     converter.reserved.update(name.lstrip("*") for name in source.parameters)
     converter.modules.update(scopes.imported_modules(statements))
-    _require_string_methods(closure, statements, where)
-    values = closure.captured | closure.defaults
-    holders = {name for name, value in values.items() if isinstance(value, DelayedBase) or paths_in(value, where)}
-    return Body(outer, functools.partial(_rendered, source, holders), needs)
+    require_string_methods(closure, statements, where)
+    return Body(outer, functools.partial(_rendered, source, without_getters(closure, where)), needs)
 
 
-def _require_string_methods(closure: Closure, statements: list[ast.stmt], where: KeyPath) -> None:
-    uses = set(closure.source.outer_uses(statements))
-    for node in (part for statement in statements for part in ast.walk(statement)):
-        match node:
-            case ast.Attribute(ast.Name(name) as owner, member) if owner in uses and member not in _GETTERS:
-                value = closure.captured.get(name)
-                if isinstance(value, os.PathLike) and hasattr(value, "_sis_hash") and not hasattr("", member):
-                    raise refusal(where.variable(name), f"this path will be a string, which has no {member}.")
-
-
-def _rendered(source: FunctionSource, holders: set[str], names: Mapping[str, str]) -> str:
+def _rendered(source: FunctionSource, body: str, names: Mapping[str, str]) -> str:
     def renamings(statements: list[ast.stmt]) -> Iterator[tuple[ast.expr, str]]:
         return ((use, names[use.id]) for use in source.outer_uses(statements) if names.get(use.id, use.id) != use.id)
 
-    body = editing.edited(source.body, functools.partial(_unwrappings, holders=holders)) if holders else source.body
     return editing.indented(editing.edited(body, renamings))
-
-
-def _unwrappings(nodes: Iterable[ast.AST], holders: set[str]) -> Iterator[tuple[ast.expr, str]]:
-    """A path or variable arrives as its value, so `path.get_path()` becomes `path`.
-
-    Other objects have a `get()` too, so that goes only on what starts with one of the names that hold paths.
-    """
-    for node in nodes:
-        match node:
-            case ast.Call(ast.Attribute(ast.Name() | ast.Attribute() | ast.Subscript() as owner, getter), [], []):
-                text = ast.unparse(owner)
-                if getter in _GETTERS and (getter != "get" or re.split(r"\W", text)[0] in holders):
-                    yield node, text
-                    continue
-        yield from _unwrappings(ast.iter_child_nodes(node), holders)
 
 
 def _method(value: Any, converter: Converter, where: KeyPath) -> Node:

@@ -137,6 +137,17 @@ def test_captured_paths_give_their_names_wherever_they_stand(load):
     assert load(ReturnnConfig({"f": names}))["f"]() == (["/a"], "/b", "/b", "/c")
 
 
+def test_a_getter_of_another_object_is_still_called(load):
+    folder, cache = subjects.Folder(tk.Path("/a")), subjects.Folder("/b")
+    options = subjects.Options(folder)
+
+    def names():
+        shadowing = [cache.get_path() for cache in [folder.root]]
+        return folder.get_path(), cache.get_path(), options.value.get_path(), folder.root.get_path(), shadowing
+
+    assert load(ReturnnConfig({"f": names}))["f"]() == names() == ("/a/file", "/b/file", "/a/file", "/a", ["/a"])
+
+
 def test_lambdas_on_one_line_are_told_apart(load):
     functions = [lambda: 1, lambda: 2, lambda: lambda: 3, (lambda: lambda: 4)(), lambda f=lambda: 5: f() + 1]
     first, second, outer, inner, with_default = load(ReturnnConfig({"all": functions}))["all"]

@@ -124,3 +124,11 @@ class Proxy:
 
     def __repr__(self):
         return self.text
+
+
+class Folder:
+    def __init__(self, root):
+        self.root = root
+
+    def get_path(self):
+        return f"{self.root}/file"
