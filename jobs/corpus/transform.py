@@ -101,7 +101,10 @@ def _united(first: Recording, second: Recording) -> Recording:
         )
     _unite_speakers(first.speakers, second.speakers)
     known = {segment.name: segment for segment in first.segments}
+    speaker, first_speaker = (each.speaker_name or _inherited_speaker(each.corpus) for each in (second, first))
     for segment in second.segments:
+        if speaker != first_speaker:
+            segment.speaker_name = segment.speaker_name or speaker
         if segment.name not in known:
             first.add_segment(segment)
         elif vars(segment) | {"recording": first} != vars(known[segment.name]):

@@ -157,6 +157,15 @@ def test_merging_recursively_unites_recordings(file):
         run_job(MergeCorporaJob([first, clash], "all", MergeStrategy.MERGE_RECURSIVE))
 
 
+def test_segments_of_a_united_recording_keep_their_speakers(file):
+    inner = '<speaker-description name="{0}"/><speaker name="{0}"/><segment name="{0}"/>'
+    corpora = [file(wrapped(inner.format(name))) for name in ("al", "bo", "bo")]
+    with open_corpus(
+        run_job(MergeCorporaJob(corpora, "all", MergeStrategy.MERGE_RECURSIVE)).out_merged_corpus
+    ) as merged:
+        assert [segment.speaker().name for segment in merged.segments()] == ["al", "bo"]
+
+
 def test_text_text_dict_and_stm(corpus, file):
     tags = file("c/b/x\nc/a/2\n")
     assert text_of(run_job(CorpusToTxtJob(corpus, tags, gzip=True)).out_txt) == "größer < it's\nthe dog\n"
