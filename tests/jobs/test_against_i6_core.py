@@ -54,4 +54,5 @@ def test_ids_outputs_requests_signatures_and_attributes(tmp_path, i6_core_checko
 
     for ours, theirs in zip(facts("jobs.returnn"), facts("i6_core.returnn"), strict=True):
         assert set(theirs.pop("attributes")) - set(ours.pop("attributes")) == set(), ours["id"]
+        ours["parameters"] = [each for each in ours["parameters"] if each[0] != "ranks"]  # Merope's own short form
         assert ours == theirs
