@@ -13,11 +13,12 @@ from jobs.lib.text_dicts import NBest, write_entries
 from jobs.recognition.spelling import Speller
 from jobs.returnn import launch
 from jobs.returnn.checkpoint import PtCheckpoint, checkpoint_file
-from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
+from jobs.returnn.config import ReturnnConfig, editable_copy
 from jobs.returnn.forward import ReturnnForwardJobV2
 from jobs.returnn.launch import Location
 from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import run_runtime
+from jobs.returnn.review import review_for_run
 from returnn_runtime.errors import DataError
 from serialization import PartialImport
 from serialization.errors import KeyPath, refusal

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 import inspect
-import logging
 import os
-from collections.abc import Iterator
 from typing import Any
 
+from jobs.lib.mini_job import MiniJob
 from jobs.returnn import staged
 from returnn_runtime.formats.atomic import atomic_path
 from serialization import CodeWrapper, snippets
@@ -18,43 +17,15 @@ from serialization.portable.forms import Hashed, Searchable
 from serialization.portable.stand_ins import Closure, is_closure
 from serialization.portable.storing import frozen
 from serialization.script import EPILOG, Script, self_contained, settings_of
-from sisyphus import Job, Task
 from sisyphus.delayed_ops import DelayedBase
 from sisyphus.hash import sis_hash_helper
 
 __all__ = ["CodeWrapper", "ReturnnConfig", "ReturnnConfigV2", "WriteReturnnConfigJob", "unparse_python"]
 
-_CONFIG, _POST_CONFIG = KeyPath("config"), KeyPath("post_config")
+_CONFIG = KeyPath("config")
 _PROLOG, _EPILOG = KeyPath("python_prolog"), EPILOG
 _DRY = Mode(dry=True)
 _DATASETS = ("train", "dev", "eval", "eval_datasets", "forward_data")
-
-# Settings that decide what a training learns.
-_CHANGES_RESULTS = (
-    "accum_grad_multiple_step",
-    "batch_size",
-    "chunking",
-    "dynamic_learning_rate",
-    "extern_data",
-    "forward_step",
-    "get_model",
-    "gradient_clip",
-    "gradient_clip_global_norm",
-    "gradient_noise",
-    "import_model_train_epoch1",
-    "learning_rate",
-    "learning_rate_control",
-    "learning_rates",
-    "max_seq_length",
-    "max_seqs",
-    "min_seq_length",
-    "optimizer",
-    "preload_from_files",
-    "random_seed",
-    "train",
-    "train_step",
-)
-_ONLY_SPEED_IN_FORWARD = ("batch_size", "max_seqs")
 
 
 class ReturnnConfig(Searchable):
@@ -164,16 +135,13 @@ class ReturnnConfig(Searchable):
 ReturnnConfigV2 = ReturnnConfig
 
 
-class WriteReturnnConfigJob(Job):
+class WriteReturnnConfigJob(MiniJob):
     """Writes a config to ``out_returnn_config_file``."""
 
     def __init__(self, returnn_config: ReturnnConfig) -> None:
         self.returnn_config = editable_copy(returnn_config)
         self.returnn_config._script(_DRY).require_defined_names()
         self.out_returnn_config_file = self.output_path("returnn.config")
-
-    def tasks(self) -> Iterator[Task]:
-        yield Task("run", resume="run", mini_task=True)
 
     def run(self) -> None:
         self.returnn_config.write(self.out_returnn_config_file.get_path())
@@ -190,20 +158,6 @@ def editable_copy(config: Any) -> ReturnnConfig:
     result.config, result.post_config = dict(config.config), dict(config.post_config or {})
     result.check_consistency()
     return result
-
-
-def review_for_run(config: ReturnnConfig) -> None:
-    """Refuse or warn of what a training or forward job cannot use in its completed config."""
-    if config.staged_network_dict:
-        raise refusal(staged.WHERE, "staged networks need TensorFlow, which is not supported. Use get_model.")
-    config._script(_DRY).require_defined_names(given=["model"])
-    harmless = _ONLY_SPEED_IN_FORWARD if config.get("task") == "forward" else ()
-    for key in _CHANGES_RESULTS:
-        if key in config.post_config and key not in harmless:
-            logging.getLogger(__name__).warning(
-                "%s changes results but is not hashed, so editing it will not rerun the job. Move it to config.",
-                _POST_CONFIG.item(key),
-            )
 
 
 def _joined(first: Any, second: Any) -> Any:

@@ -11,11 +11,12 @@ from typing import Any
 
 from jobs.returnn import launch
 from jobs.returnn.checkpoint import PtCheckpoint, checkpoint_file
-from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
+from jobs.returnn.config import ReturnnConfig, editable_copy
 from jobs.returnn.config_file import write_config
 from jobs.returnn.launch import Command, Location
 from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
+from jobs.returnn.review import review_for_run
 from serialization.errors import KeyPath, refusal
 from sisyphus import Job, Task, gs, tk
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from jobs.lib.mini_job import MiniJob
 from jobs.returnn.scores import read_curves
-from sisyphus import Job, Task, tk
+from sisyphus import tk
 
 __all__ = ["PlotScoresJob"]
 
 
-class PlotScoresJob(Job):
+class PlotScoresJob(MiniJob):
     """Overlays the training curves of several trainings in ``out_plot``, a PNG.
 
     ``learning_rates`` maps each name in the legend to a training's ``out_learning_rates``.
@@ -25,9 +26,6 @@ class PlotScoresJob(Job):
         self.learning_rates = learning_rates
         self.keys = keys
         self.out_plot = self.output_path("scores.png")
-
-    def tasks(self) -> Iterator[Task]:
-        yield Task("run", resume="run", mini_task=True)
 
     def run(self) -> None:
         from jobs.returnn.figures import draw_scores

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from jobs.lib.files import located
 from jobs.returnn import launch
 from jobs.returnn.config import ReturnnConfig, editable_copy
 from jobs.returnn.guessing import draft, telltale_text
@@ -17,7 +18,7 @@ from jobs.returnn.process import ReturnnError
 from returnn_runtime import rehearsal
 from returnn_runtime.rehearsal import exchange
 from returnn_runtime.upstream import COMPAT_ROOT
-from sisyphus import Job, gs, tk
+from sisyphus import Job, tk
 
 _GUESSES = (56, 104)  # sizes that 8 heads divide, and that a model is unlikely to have by itself
 _TELLTALE_STEP = 48  # goes on from these, for a third draft
@@ -95,7 +96,7 @@ def _confined(config: ReturnnConfig, folder: Path) -> ReturnnConfig:
 def _original_root(root: Location | None) -> str | None:
     if root is None:
         return None
-    folder = os.path.join(gs.BASE_DIR, root.get_path() if isinstance(root, tk.Path) else root)
+    folder = located(root)
     return None if os.path.realpath(folder) == os.path.realpath(COMPAT_ROOT) else folder
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from jobs.lib.mini_job import MiniJob
 from jobs.returnn import scores
 from jobs.returnn.checkpoint import PtCheckpoint, checkpoint_file, link_or_copy
 from jobs.returnn.epochs import checkpoint_name, stored_epochs
@@ -19,7 +20,7 @@ __all__ = ["AverageTorchCheckpointsJob", "GetBestEpochJob", "GetBestPtCheckpoint
 
 
 @known_as("jobs.returnn.training")
-class GetBestEpochJob(Job):
+class GetBestEpochJob(MiniJob):
     """Sorts the epochs by the score ``key``, lowest first, and puts the one at ``index`` in ``out_epoch``."""
 
     def __init__(self, model_dir: tk.Path, learning_rates: tk.Path, key: str, index: int = 0) -> None:
@@ -30,9 +31,6 @@ class GetBestEpochJob(Job):
         self.out_epoch = self.output_var("epoch")
         if spare_rank := getattr(getattr(learning_rates, "creator", None), "spare_rank", None):
             spare_rank(index)
-
-    def tasks(self) -> Iterator[Task]:
-        yield Task("run", resume="run", mini_task=True)
 
     def run(self) -> None:
         self.out_epoch.set(scores.ranked_epoch(self.learning_rates.get_path(), self.key, self.index))

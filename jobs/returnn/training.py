@@ -10,7 +10,7 @@ from typing import Any
 
 from jobs.returnn import launch, scores, training_config
 from jobs.returnn.checkpoint import PtCheckpoint, link_or_copy
-from jobs.returnn.config import ReturnnConfig, editable_copy, review_for_run
+from jobs.returnn.config import ReturnnConfig, editable_copy
 from jobs.returnn.config_file import write_config
 from jobs.returnn.continuation import TrainingDirectory
 from jobs.returnn.distribution import Distribution
@@ -18,6 +18,7 @@ from jobs.returnn.epochs import Plan, checkpoint_name, epoch_of
 from jobs.returnn.launch import Command, Location
 from jobs.returnn.preflight import rehearse
 from jobs.returnn.process import ReturnnError, run_runtime
+from jobs.returnn.review import review_for_run
 from jobs.returnn.selection import AverageTorchCheckpointsJob, GetBestEpochJob, GetBestPtCheckpointJob
 from jobs.returnn.training_config import CLEANUP
 from returnn_runtime.formats.learning_rates import read_learning_rates

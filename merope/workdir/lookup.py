@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from merope.errors import SetupError
 from merope.settings import Settings
-from merope.workdir.layout import JobDirectory
+from merope.workdir.layout import ARCHIVE, JobDirectory
 
 
 def find_job(settings: Settings, name: str) -> JobDirectory:
@@ -47,7 +47,7 @@ def _aliases_with(part: str, settings: Settings) -> dict[str, str]:
 
 
 def is_job(path: str) -> bool:
-    return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", "finished.tar.gz"))
+    return any(os.path.isfile(os.path.join(path, name)) for name in ("job.save", "finished", ARCHIVE))
 
 
 def class_of(name: str) -> str:
