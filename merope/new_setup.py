@@ -39,7 +39,7 @@ class GreetJob(Job):
         self.out_text = self.output_path("greeting.txt")
 
     def tasks(self):
-        yield Task("run", mini_task=True)
+        yield Task("run", resume="run", mini_task=True)
 
     def run(self):
         with open(self.out_text, "w") as file:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from sisyphus import Job, Task
 
+__all__ = ["MiniJob"]
+
 
 class MiniJob(Job):
     """Has one small task, ``run``, which can be repeated after an interruption."""

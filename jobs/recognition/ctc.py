@@ -74,7 +74,7 @@ class CtcRecognitionJob(Job):
         self.output_name = output_name
         self.returnn_python_exe = launch.argument_or_setting(returnn_python_exe, "RETURNN_PYTHON_EXE")
         self.returnn_root = launch.argument_or_setting(returnn_root, "RETURNN_ROOT")
-        self.device = launch.choose_device(device)
+        self.device = launch.choose_device(device, self.returnn_config.post_config.get("device"))
         self.rqmt = {"gpu": int(self.device == "gpu"), "cpu": cpu_rqmt, "mem": mem_rqmt, "time": time_rqmt}
         review_for_run(self._config(1))
         self.out_search_results = self.output_path("search_results.py")

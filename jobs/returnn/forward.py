@@ -45,9 +45,7 @@ class _ForwardJob(Job):
         self.returnn_python_exe = launch.argument_or_setting(returnn_python_exe, "RETURNN_PYTHON_EXE")
         self.returnn_root = launch.argument_or_setting(returnn_root, "RETURNN_ROOT")
         self.log_verbosity = log_verbosity
-        if device is None and (configured := self.returnn_config.post_config.get("device")):
-            device = "cpu" if configured == "cpu" else "gpu"
-        self.device = launch.choose_device(device)
+        self.device = launch.choose_device(device, self.returnn_config.post_config.get("device"))
         review_for_run(self._completed_config())
         self.out_returnn_config_file = self.output_path(_CONFIG_FILE)
         self.rqmt: dict[str, Any] = {"gpu": int(self.device == "gpu"), **rqmt}

@@ -77,7 +77,10 @@ def tool_command(python: Location | None, root: Location | None, script: str, ar
     return Command([_interpreter(python), file, *arguments], {})
 
 
-def choose_device(device: str | None) -> str:
+def choose_device(device: str | None, configured: str | None = None) -> str:
+    """The job's argument, else the device in its config, else what the engine has."""
+    if device is None and configured:
+        return "cpu" if configured == "cpu" else "gpu"
     if device is None:
         return "gpu" if _has_gpu(tk.cached_engine()) else "cpu"
     if device not in ("cpu", "gpu"):

@@ -5,11 +5,12 @@ from typing import Any
 
 from jobs.audio import CorpusToFeatureHdfJob
 from jobs.corpus import ManifestToCorpusJob
+from jobs.lib.mini_job import MiniJob
 from jobs.recognition import CtcRecognitionJob, ErrorRateJob
 from jobs.returnn import ReturnnConfig, ReturnnTrainingJob
 from jobs.tools import CloneGitRepositoryJob, ExtractArchiveJob
 from serialization import Import
-from sisyphus import Job, tk
+from sisyphus import tk
 
 REPOSITORY = "https://github.com/Jakobovski/free-spoken-digit-dataset"
 WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -19,7 +20,7 @@ EXTERN_DATA = {"data": {"dim": 40}, "classes": {"dim": len(WORDS), "sparse": Tru
 BASE = {"backend": "torch", "behavior_version": 26, "extern_data": EXTERN_DATA, "batch_size": 1500}  # frames
 
 
-class ListTakesJob(Job):
+class ListTakesJob(MiniJob):
     def __init__(self, folder: tk.Path, takes: tuple[int, int]):
         self.folder, self.takes, self.out_manifest = folder, takes, self.output_path("manifest.tsv")
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
 from g2p.symbols import LETTERS, PHONEMES
 from sisyphus import Job, Task, tk
@@ -50,7 +51,7 @@ class LexiconToHdfJob(Job):
         self.out_hdfs = [self.output_path(f"shard.{number}.hdf") for number in range(shards)]
 
     def tasks(self) -> Iterator[Task]:
-        yield Task("run", mini_task=True)
+        yield Task("run", resume="run", mini_task=True)
 
     def run(self) -> None:
         import numpy as np
@@ -60,6 +61,7 @@ class LexiconToHdfJob(Job):
         entries = list(read_lexicon(self.lexicon).items())
         for number, path in enumerate(self.out_hdfs):
             extra_type = {"phonemes": (len(PHONEMES), 1, "int32")}
+            Path(path).unlink(missing_ok=True)  # of an interrupted attempt
             writer = SimpleHDFWriter(path.get_path(), dim=len(LETTERS), ndim=1, extra_type=extra_type)
             for word, (pronunciation, *_) in entries[number :: len(self.out_hdfs)]:
                 letters = np.array([[LETTERS.index(letter) for letter in word]], "int32")

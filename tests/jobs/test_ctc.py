@@ -106,3 +106,9 @@ def test_shards_are_recognized_and_merged(tmp_path, request, runtime):
     expected = {"faint": "a", "long": "b b a"} | ({"short": ""} if runtime == "bundled" else {})
     assert read_entries(run_job(job).out_search_results) == expected
     assert read_entries(job.out_n_best)["faint"] == [(round(math.log(0.64), 6), "a"), (round(math.log(0.36), 6), "")]
+
+
+def test_the_request_follows_a_device_in_post_config():
+    config = ReturnnConfig({"backend": "torch"}, {"device": "cuda"}, python_epilog=PASS_THROUGH)
+    job = CtcRecognitionJob(model_checkpoint=None, returnn_config=config, shards=[tk.Path("a.hdf")], targets=WORDS)
+    assert job.rqmt["gpu"] == 1
