@@ -1,5 +1,6 @@
 """A batch, before and after it is read."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -28,6 +29,11 @@ class Padded:
 
     def __len__(self) -> int:
         return len(self.tags)
+
+    def checksum(self, before: int = 0) -> int:
+        """Of the tags and lengths. `before` is that of the batches so far."""
+        lengths = {key: own.tolist() for key, own in self.lengths.items()}
+        return zlib.crc32(ascii((self.tags.tolist(), sorted(lengths.items()))).encode(), before)
 
     def subset(self, rows: Indices) -> "Padded":
         """Some of the sequences, padded no further than they need."""

@@ -1,6 +1,5 @@
 """A dataset's batches, read while the step before them runs, from any point of any epoch."""
 
-import zlib
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -80,7 +79,7 @@ class Loader:
     def state_dict(self) -> dict[str, int]:
         """The position after the last batch that was handed out, however many have been read ahead."""
         own = {"version": _STATE_VERSION, "epoch": self._epoch, "batches": self._consumed}
-        return dict(self._resumed or own | {"checksum": _checksum(self._latest)})
+        return dict(self._resumed or own | {"checksum": 0 if self._latest is None else self._latest.checksum()})
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         if state.get("version") != _STATE_VERSION:
@@ -97,7 +96,7 @@ class Loader:
         self.close()
 
     def _read_again(self, reading: Reading, state: Mapping[str, int]) -> Padded:
-        if (batch := next(reading, None)) is None or _checksum(batch) != state["checksum"]:
+        if (batch := next(reading, None)) is None or batch.checksum() != state["checksum"]:
             self._resumed = None
             raise StalePosition(
                 f"Epoch {state['epoch']} of {self._label} cannot go on after batch {state['batches']}, which is no "
@@ -120,10 +119,3 @@ def _why_empty(tally: Tally) -> str:
     if tally.left_out == tally.total:
         return f"all {tally.total} are outside min_seq_length and max_seq_length"
     return f"chunking, torch_batching or batch_drop_last leaves none of its {tally.total}"
-
-
-def _checksum(batch: Padded | None) -> int:
-    if batch is None:
-        return 0
-    lengths = {key: lengths.tolist() for key, lengths in batch.lengths.items()}
-    return zlib.crc32(ascii((batch.tags.tolist(), sorted(lengths.items()))).encode())

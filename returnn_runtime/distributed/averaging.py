@@ -18,11 +18,15 @@ def in_buckets(tensors: Iterable[torch.Tensor], collective: Callable[[torch.Tens
             tensor.copy_(piece.view_as(tensor))
 
 
-def average(tensors: Iterable[torch.Tensor], cpu_group: Any = None) -> None:
-    """Whole numbers, which are counters, get their maximum. With a `cpu_group`, the work is done there."""
+def average(tensors: Iterable[torch.Tensor], cpu_group: Any = None, *, is_precise: bool = False) -> None:
+    """Whole numbers, which are counters, get their maximum. With a `cpu_group`, the work is done there.
+
+    `is_precise` sums in 64 bits, which leaves constants as they are, even a mask of the lowest float.
+    """
 
     def reduced(flat: torch.Tensor) -> torch.Tensor:
         flat = flat.cpu() if cpu_group else flat
+        flat = flat.double() if is_precise and flat.is_floating_point() else flat
         is_counter = not (flat.is_floating_point() or flat.is_complex())
         distributed.all_reduce(flat, distributed.ReduceOp.MAX if is_counter else distributed.ReduceOp.SUM, cpu_group)
         return flat if is_counter else flat.div_(distributed.get_world_size())

@@ -129,7 +129,8 @@ class Ranks(Team):
     def after_epoch(self, step: int, model: torch.nn.Module, optimizers: Iterable[torch.optim.Optimizer]) -> int:
         if not (self._options.averages_parameters and self._options.sync_at_epoch_end):
             return step
-        self._average([*model.parameters(), *model.buffers()], optimizers)
+        self._average(model.parameters(), optimizers)
+        averaging.average(model.buffers(), self._cpu_group, is_precise=True)
         return max(self.share(step))
 
     def adopt_first_rank_s(self, model: torch.nn.Module) -> None:

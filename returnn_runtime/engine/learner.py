@@ -19,6 +19,7 @@ from returnn_runtime.training.snapshots import copy_to_cpu
 from returnn_runtime.training.user_state import packed, unpacked
 
 _STATE_VERSION = 1
+_OF_EACH_RANK = ("updaters", "training_state")  # also where the ranks share their parameters
 _OPTIMIZER_KEYS = option_keys(OptimizerOptions) | option_keys(PrecisionOptions)
 
 
@@ -56,7 +57,7 @@ class Learner:
     def load_optimizer_file(self, content: Mapping[str, Any], file: str) -> None:
         if content.get("version", _STATE_VERSION) != _STATE_VERSION:
             raise DataError(f"{file} has the format {content['version']}. Use a newer Merope.")
-        if len(parts := content.get("ranks", ())) == self.team.size and (own := parts[self.team.rank]):
+        if own := self._own_part_in(content):
             self.model.load_state_dict(own["model"], strict=False)
             content, self.step = {**content, **own["optimizer"]}, own["step"]
         self.optimizers.load_state_dict(content, file)
@@ -87,5 +88,11 @@ class Learner:
         if not self.team.has_own_parameters:
             buffers = dict(self.model.named_buffers())
             model = {name: value for name, value in model.items() if name in buffers}
-            optimizer = {key: optimizer[key] for key in ("updaters", "training_state")}
+            optimizer = {key: optimizer[key] for key in _OF_EACH_RANK}
         return copy_to_cpu({"model": model, "optimizer": optimizer, "step": self.step})
+
+    def _own_part_in(self, content: Mapping[str, Any]) -> Any:
+        """Not one with parameters of its own, if the ranks now share them: only gradients would be kept equal."""
+        if len(parts := content.get("ranks", ())) != self.team.size or not (own := parts[self.team.rank]):
+            return None
+        return own if self.team.has_own_parameters or own["optimizer"].keys() <= set(_OF_EACH_RANK) else None

@@ -1,12 +1,13 @@
 """The training loop."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 import torch
 
+from returnn_runtime.batching import Padded
 from returnn_runtime.config import call_user
 from returnn_runtime.distributed.team import Team, Wish
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
@@ -131,14 +132,16 @@ class Training(ExitStack):
         self._call_hook(learner.options.epoch_start, epoch, name)
         with Pass(learner, self._monitor, epoch, name) as steps, torch.no_grad():
             with team.as_first_rank(learner.model):
-                batches = takewhile(lambda _: not self._stop.signal, self.stages.inputs[name].epoch(epoch))
-                for batch in islice(batches, team.rank, None, team.size):
-                    steps.step(batch)
-                    self._link.beat()
+                checksum = self._take_turns(steps, self.stages.inputs[name].epoch(epoch))
             if signal := max(team.share(self._stop.signal or 0)):
                 if learner.options.epoch_start:  # before which the state was saved
                     raise Interrupted(signal)
                 self._save_state(epoch, Wish(signal))
+            if len(set(team.share(checksum))) > 1:
+                raise ConfigError(
+                    f"The ranks take turns in an evaluation, but have different batches of the dataset {name!r}. "
+                    "Make it the same on all: give a random order a fixed_random_seed, and do not divide it by rank."
+                )
             scores = steps.scores_of_all_ranks()
         if not scores:
             raise ConfigError(f"The step marked no loss on the dataset {name!r}, so there is nothing to evaluate.")
@@ -147,14 +150,24 @@ class Training(ExitStack):
         logger.info("Epoch %d %s: %s", epoch, name, format_scores(scores))
         self._call_hook(learner.options.epoch_end, epoch, name)
 
+    def _take_turns(self, steps: Pass, batches: Iterable[Padded]) -> int:
+        """Step on this rank's share of `batches`, until told to stop. Returns a checksum of them all."""
+        checksum = 0
+        for number, batch in enumerate(takewhile(lambda _: not self._stop.signal, batches)):
+            checksum = batch.checksum(checksum)
+            if number % self._team.size == self._team.rank:
+                steps.step(batch)
+                self._link.beat()
+        return checksum
+
     def _new_learner(self, origin: Origin | None) -> Learner:
         options, device = self.stages.options, self.extern_data.device
         with self.stages.lifted():
             model = load_model(
                 options.model, origin, device, dtype=options.step.precision.float_dtype, for_training=True
             )
-        if origin is None:  # get_model may draw from generators that are not seeded
-            self._team.adopt_first_rank_s(model.module)
+        # get_model may draw from generators that are not seeded, and a checkpoint need not have all of that.
+        self._team.adopt_first_rank_s(model.module)
         return Learner(options, model, self.extern_data, self.stages.schedule.learning_rate, self._team)
 
     def _begin(self, epoch: int) -> dict[str, Any]:
