@@ -8,7 +8,7 @@ import numpy as np
 
 from returnn_runtime.audio.spectra import Floats
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.formats.literals import read_text
+from returnn_runtime.formats.text_files import read_text
 
 Statistic = Floats | float | Literal["per_seq"] | None
 

@@ -9,7 +9,7 @@ from returnn_runtime.batching.batch import EVERY_KEY, PLACE_KEY, Padded
 from returnn_runtime.batching.extern_data import ExternData
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.tensor import Dim, Tensor, TensorDict
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 
 
 class EveryKey(ExternData):

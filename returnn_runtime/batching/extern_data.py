@@ -12,7 +12,7 @@ from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.datasets.specs import KeySpec
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 
 _WIDENED = {"uint16": "int32", "uint32": "int64"}  # torch can compute little with these
 

@@ -1,4 +1,4 @@
-"""The options that the datasets of audio and of text share: their files, and a vocabulary."""
+"""The options that the datasets of files share: their files, and a vocabulary."""
 
 import os
 from collections.abc import Mapping

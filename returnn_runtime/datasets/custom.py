@@ -10,7 +10,7 @@ from returnn_runtime.datasets.epochs import Features
 from returnn_runtime.datasets.interface import Dataset, Order
 from returnn_runtime.datasets.numbers_dict import NumbersDict
 from returnn_runtime.errors import DataError
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 from returnn_runtime.upstream import known_as
 
 

@@ -70,12 +70,9 @@ class Selection:
                 seq.features[key] = padded[slot, cut].copy()
         return seqs
 
-    def every(self, step: int, first: int = 0) -> Iterator[Seq]:
-        for start in range(first, self.count, step * _BLOCK):
-            yield from self.seqs_at(np.arange(start, min(start + step * _BLOCK, self.count), step))
-
     def __iter__(self) -> Iterator[Seq]:
-        return self.every(1)
+        for start in range(0, self.count, _BLOCK):
+            yield from self.seqs_at(np.arange(start, min(start + _BLOCK, self.count)))
 
 
 @dataclass(frozen=True)

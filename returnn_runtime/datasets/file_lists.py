@@ -7,7 +7,8 @@ from typing import Any
 
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.file_cache import CachedFile
-from returnn_runtime.formats.literals import parse_literal, read_lines, read_text
+from returnn_runtime.formats.literals import parse_literal
+from returnn_runtime.formats.text_files import read_lines, read_text
 
 
 def balanced_bins(sizes: Sequence[int], count: int) -> list[list[int]]:

@@ -1,6 +1,5 @@
 """A dataset of HDF files."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.datasets.context import source_of
+from returnn_runtime.datasets.corpus_options import File
 from returnn_runtime.datasets.epochs import Selection
 from returnn_runtime.datasets.native import NativeDataset
 from returnn_runtime.datasets.ordering import Indices
@@ -19,8 +19,6 @@ from returnn_runtime.file_cache import CachedFile
 from returnn_runtime.formats.hdf_reader import HdfFile
 from returnn_runtime.formats.hdf_set import HdfSet
 from returnn_runtime.upstream import known_as
-
-File = str | os.PathLike[str] | CachedFile
 
 
 @known_as("returnn.datasets.hdf")

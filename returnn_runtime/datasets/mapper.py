@@ -11,7 +11,7 @@ from returnn_runtime.datasets.epochs import Seq
 from returnn_runtime.datasets.specs import KeySpec, Specs
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.tensor import Dim, Tensor, TensorDict
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 from returnn_runtime.vocabulary import Vocabulary
 
 _ABOUT_THE_SEQ = {"seq_tag": "string", "seq_idx": "int32", "complete_frac": "float32"}

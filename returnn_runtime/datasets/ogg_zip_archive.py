@@ -11,9 +11,9 @@ import numpy as np
 
 from returnn_runtime.datasets.ogg_zip_index import Index
 from returnn_runtime.datasets.ordering import Indices
-from returnn_runtime.datasets.zip_archive import ZipDirectory, ZipMembers
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.text_files import read_text
+from returnn_runtime.formats.zip_archive import ZipDirectory, ZipMembers
 
 
 @dataclass(frozen=True)

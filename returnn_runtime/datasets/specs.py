@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 
 
 @dataclass(frozen=True)

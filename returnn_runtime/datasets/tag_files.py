@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.literals import parse_literal, read_lines, read_text
+from returnn_runtime.formats.literals import parse_literal
 from returnn_runtime.formats.plain_pickle import read_plain_pickle
+from returnn_runtime.formats.text_files import read_lines, read_text
 
 Path = str | os.PathLike[str]
 

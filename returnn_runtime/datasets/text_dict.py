@@ -13,7 +13,8 @@ from returnn_runtime.datasets.ordering import Indices
 from returnn_runtime.datasets.specs import KeySpec, Specs
 from returnn_runtime.datasets.tag_files import Path
 from returnn_runtime.errors import ConfigError, DataError
-from returnn_runtime.formats.literals import parse_literal, read_text
+from returnn_runtime.formats.literals import parse_literal
+from returnn_runtime.formats.text_files import read_text
 from returnn_runtime.upstream import known_as
 from returnn_runtime.vocabulary import Vocabulary
 

@@ -11,7 +11,7 @@ from returnn_runtime.config import call_user, require
 from returnn_runtime.engine.compiling import compile_model
 from returnn_runtime.engine.forward_options import ForwardOptions
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
-from returnn_runtime.engine.model import LoadedModel, Origin, load_model, named_origin, select_device
+from returnn_runtime.engine.model import LoadedModel, Origin, load_model, origin_to_load, select_device
 from returnn_runtime.engine.model_options import ModelOptions
 from returnn_runtime.engine.outputs import announced_outputs, per_sequence
 from returnn_runtime.engine.parameters import some_of
@@ -114,7 +114,7 @@ def forward_data(options: ForwardOptions) -> Wanted:
 
 def _origin(options: ModelOptions) -> Origin | None:
     """The checkpoint that the config names, or else the last under its `model` prefix."""
-    if named := named_origin(options, "load") or named_origin(options, "load_epoch"):
+    if named := origin_to_load(options):
         return named
     checkpoints = Checkpoints(options.storage.model or "")
     epochs = checkpoints.epochs(options.storage.num_epochs) if checkpoints.prefix else []

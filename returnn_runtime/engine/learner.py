@@ -1,6 +1,7 @@
 """All that a training changes from step to step: the model, its optimizers, and the user's own state."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from returnn_runtime.batching.extern_data import ExternData
@@ -9,9 +10,8 @@ from returnn_runtime.distributed.team import Team
 from returnn_runtime.engine.compiling import compile_model
 from returnn_runtime.engine.model import LoadedModel
 from returnn_runtime.engine.options import StepOptions, TrainOptions
-from returnn_runtime.engine.parameters import some_of
+from returnn_runtime.engine.parameters import Parameters
 from returnn_runtime.errors import DataError
-from returnn_runtime.log import logger
 from returnn_runtime.training.finite import ensure_finite
 from returnn_runtime.training.optimizers import OptimizerOptions, Optimizers
 from returnn_runtime.training.precision import Precision, PrecisionOptions
@@ -67,21 +67,12 @@ class Learner:
     def load_snapshot(self, snapshot: Mapping[str, Any], file: str) -> None:
         self.step = snapshot["step"]
         try:
-            self._load_parameters(snapshot["model"], file)
+            parameters = Parameters(self.model)
+            parameters.restore(snapshot["model"], Path(file))
+            parameters.require_complete()
             self.load_optimizer_file(snapshot["optimizer"], file)
         except DataError as error:
             raise DataError(f"{error}\nUndo the edit, or delete {file} to train its steps again.") from None
-
-    def _load_parameters(self, state: Mapping[str, Any], file: str) -> None:
-        """As with a checkpoint, extra ones are no error: a model may register a buffer in its first step."""
-        try:
-            missing, extra = self.model.load_state_dict(state, strict=False)
-        except RuntimeError as error:
-            raise DataError(f"{file} does not fit the model that get_model returns. {error}") from None
-        if missing:
-            raise DataError(f"{file} lacks these parameters of the model that get_model returns: {some_of(missing)}.")
-        if extra:
-            logger.warning("%s has parameters that the model lacks: %s.", file, some_of(extra))
 
     def _own_part(self, model: Mapping[str, Any], optimizer: Mapping[str, Any]) -> Any:
         """What may differ from rank 0, whose files have room for it."""

@@ -68,6 +68,11 @@ def named_origin(options: ModelOptions, key: str) -> Origin | None:
     return Origin(file, load_epoch or (numbered and int(numbered[1])) or None)
 
 
+def origin_to_load(options: ModelOptions) -> Origin | None:
+    """For the tasks besides training."""
+    return named_origin(options, "load") or named_origin(options, "load_epoch")
+
+
 def load_model(
     options: ModelOptions,
     origin: Origin | None,

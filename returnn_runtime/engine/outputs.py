@@ -9,7 +9,7 @@ import torch
 from returnn_runtime.batching.extern_data import read_templates
 from returnn_runtime.errors import ConfigError
 from returnn_runtime.tensor import Dim, Tensor, TensorDict, batch_dim
-from returnn_runtime.tensor.tensor import dtype_name
+from returnn_runtime.tensor.raw import dtype_name
 
 
 def announced_outputs(specs: Any) -> TensorDict | None:

@@ -27,7 +27,10 @@ class Parameters:
         self._owed: dict[str, list[str]] = {}
 
     def restore(self, state: Mapping[str, Any], file: Path) -> None:
-        """Load a checkpoint. Parameters that it lacks are an error unless they are preloaded; extra ones are not."""
+        """Load a checkpoint. Parameters that it lacks are an error unless they are preloaded.
+
+        Extra ones are not: a model may register a buffer in its first step.
+        """
         missing, extra = self.load(state, str(file))
         self.restored = self.values.keys() - missing
         self.owe(missing, f"{file} lacks these parameters of the model that get_model returns")

@@ -3,7 +3,7 @@
 import os
 
 from returnn_runtime.config import require
-from returnn_runtime.engine.model import load_model, named_origin, select_device
+from returnn_runtime.engine.model import load_model, origin_to_load, select_device
 from returnn_runtime.engine.model_options import ModelOptions, StorageOptions
 from returnn_runtime.engine.provenance import runtime_version
 from returnn_runtime.formats.torch_file import save_torch_file
@@ -18,7 +18,7 @@ def initialize_model(options: ModelOptions) -> None:
     file = f"{options.storage.model}.pt"
     require(options.storage.model, "model", "set: the name of the file to write, without .pt")
     require(not os.path.exists(file), "model", f"a new name, as {file} exists")
-    origin = named_origin(options, "load") or named_origin(options, "load_epoch")
+    origin = origin_to_load(options)
     state = load_model(options, origin, select_device(options.device), for_initialization=True).module.state_dict()
     save_torch_file(file, {"model": state, "epoch": 0, "step": 0, "returnn_version": runtime_version()})
     logger.info("Saved %s", file)

@@ -9,7 +9,8 @@ from typing import Any
 
 from returnn_runtime.errors import DataError
 from returnn_runtime.formats.atomic import atomic_path
-from returnn_runtime.formats.literals import parse_literal, read_text
+from returnn_runtime.formats.literals import parse_literal
+from returnn_runtime.formats.text_files import read_text
 
 __all__ = ["META_PREFIX", "EpochData", "read_learning_rates", "write_learning_rates"]
 

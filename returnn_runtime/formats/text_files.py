@@ -14,7 +14,7 @@ from returnn_runtime.errors import DataError
 MAX_TEXT_BYTES = 4 << 30  # of a text that is read whole
 MAX_LINE_LENGTH = 64 << 20  # of a text that is streamed
 MAX_EXPANSION = 250  # real text expands by less than 50, and gzip can reach 1030
-_HARMLESS_BYTES = 64 << 20  # up to here, any expansion is allowed
+HARMLESS_BYTES = 64 << 20  # up to here, any expansion is allowed, as silence has
 _BLOCK_BYTES = 256 << 10
 
 
@@ -70,7 +70,7 @@ def unpacked_blocks(file: io.BufferedReader, source: str, *, is_kept: bool = Fal
             size += len(block)
             if is_kept:
                 _check_size(size, source)
-            if is_packed and size > _HARMLESS_BYTES and file.seekable() and size > MAX_EXPANSION * file.tell():
+            if is_packed and size > HARMLESS_BYTES and file.seekable() and size > MAX_EXPANSION * file.tell():
                 raise DataError(
                     f"{source} expands to more than {MAX_EXPANSION} times its size, which real text does not. "
                     "If it is what you want, unpack it first."

@@ -64,9 +64,8 @@ def get_run_ctx() -> RunCtx:
     return _current[0]
 
 
-def begin(stage: str, device: str, engine: Any, epoch: int) -> RunCtx:
+def begin(stage: str, device: str, engine: Any, epoch: int) -> None:
     _current[:] = [RunCtx(stage=stage, device=device, engine=engine, epoch=epoch)]
-    return _current[0]
 
 
 def init_load_run_ctx(device: str, engine: Any, epoch: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from returnn_runtime import frontend as rf
 from returnn_runtime.config import behavior
+from returnn_runtime.frontend.arguments import as_dims
 from returnn_runtime.lazy import torch
 from returnn_runtime.tensor import Dim, Tensor, wrap
 from returnn_runtime.tensor.axes import align, axis_of
@@ -49,7 +50,7 @@ def moments(
     compute_dtype: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance, whose divisor is the count less `correction`. `distributed` covers all ranks."""
-    dims = [axis] if isinstance(axis, Dim) else list(axis)
+    dims = as_dims(axis)
     is_short = x.dtype in ("float16", "bfloat16")
     dtype = compute_dtype or ("float32" if is_short and behavior.is_on("moments_float32") else x.dtype)
     raw = rf.cast(x, "float32" if distributed and is_short else dtype).raw

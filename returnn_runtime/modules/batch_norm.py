@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from returnn_runtime import frontend as rf
 from returnn_runtime.config import behavior
+from returnn_runtime.frontend.arguments import as_dims
 from returnn_runtime.lazy import F, torch
 from returnn_runtime.modules.averages import moments
 from returnn_runtime.modules.base import Module, trains
@@ -94,7 +95,7 @@ class RunningMean(Module):
         is_prob_distribution: bool | None = None,
         update_only_in_train: bool = True,
     ) -> None:
-        self.in_dim, self.shape = in_dim, (in_dim,) if isinstance(in_dim, Dim) else tuple(in_dim)
+        self.in_dim, self.shape = in_dim, as_dims(in_dim)
         self.alpha, self.is_prob_distribution = alpha, is_prob_distribution
         self.update_only_in_train = update_only_in_train
         uniform = 1 / math.prod(dim.extent for dim in self.shape) if is_prob_distribution else None

@@ -5,6 +5,7 @@ from typing import Any
 
 from returnn_runtime import frontend as rf
 from returnn_runtime.config import behavior
+from returnn_runtime.frontend.arguments import as_dims
 from returnn_runtime.lazy import F, torch
 from returnn_runtime.modules.averages import normalize
 from returnn_runtime.modules.base import Module
@@ -13,10 +14,6 @@ from returnn_runtime.tensor import Dim, Tensor
 from returnn_runtime.tensor.axes import align
 from returnn_runtime.tensor.raw import is_tracing
 from returnn_runtime.upstream import known_as
-
-
-def _listed(dims: Dim | Sequence[Dim]) -> list[Dim]:
-    return [dims] if isinstance(dims, Dim) else list(dims)
 
 
 def _like_input(x: Tensor, raw: Any) -> Tensor:
@@ -30,8 +27,8 @@ class _FeatureNorm(Module):
 
     def __init__(self, in_dim: Dim | Sequence[Dim], eps: float, with_bias: bool) -> None:
         self.in_dim, self.eps = in_dim, eps
-        self.scale = Parameter(_listed(in_dim), initial=1.0)
-        self.bias = Parameter(_listed(in_dim), initial=0.0) if with_bias else None
+        self.scale = Parameter(as_dims(in_dim), initial=1.0)
+        self.bias = Parameter(as_dims(in_dim), initial=0.0) if with_bias else None
 
     def __call__(self, x: Tensor) -> Tensor:
         scale, bias, dims, raw = self.scale, self.bias, x.dims, x.raw
@@ -82,7 +79,7 @@ class _GroupNorm(Module):
         self.in_group_dim = in_dim.div_left(self.num_groups)
         self.scale, self.bias = Parameter([in_dim], initial=1.0), Parameter([in_dim], initial=0.0)
 
-    def _normed(self, x: Tensor, also_over: list[Dim]) -> Tensor:
+    def _normed(self, x: Tensor, also_over: Sequence[Dim]) -> Tensor:
         grouped = rf.split_dims(x, axis=self.in_dim, dims=[self.num_groups, self.in_group_dim])
         grouped = normalize(grouped, axis=[self.in_group_dim, *also_over], epsilon=self.eps)
         return _like_input(x, (x.holding(grouped.raw.reshape(x.raw.shape)) * self.scale + self.bias).raw)
@@ -101,7 +98,7 @@ class GroupNormSpatial(_GroupNorm):
     """Over each group of features in all frames of a sequence, like `torch.nn.GroupNorm`."""
 
     def __call__(self, x: Tensor, *, spatial_dim: Dim | Sequence[Dim]) -> Tensor:
-        return self._normed(x, _listed(spatial_dim))
+        return self._normed(x, as_dims(spatial_dim))
 
 
 @known_as("returnn.frontend.normalization")
@@ -112,8 +109,8 @@ class Normalize(Module):
         self, *, param_dims: Dim | Sequence[Dim], epsilon: float = 1e-6, scale: bool = True, bias: bool = True
     ) -> None:
         self.epsilon = epsilon
-        self.scale = Parameter(_listed(param_dims), initial=1.0) if scale else None
-        self.bias = Parameter(_listed(param_dims)) if bias else None
+        self.scale = Parameter(as_dims(param_dims), initial=1.0) if scale else None
+        self.bias = Parameter(as_dims(param_dims)) if bias else None
 
     def __call__(self, a: Tensor, *, axis: Dim | Sequence[Dim]) -> Tensor:
         out = normalize(a, axis=axis, epsilon=self.epsilon)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from returnn_runtime.config import behavior
+from returnn_runtime.frontend.arguments import as_dims
 from returnn_runtime.lazy import F
 from returnn_runtime.modules import windows
 from returnn_runtime.modules.layout import Folded
@@ -30,7 +31,7 @@ def pool(
     use_mask: bool | None = None,
 ) -> tuple[Tensor, list[Dim]]:
     """The strides default to `pool_size`. The spatial dims come last in the result."""
-    dims = [in_spatial_dims] if isinstance(in_spatial_dims, Dim) else list(in_spatial_dims)
+    dims = as_dims(in_spatial_dims)
     count = nd or len(dims)
     sizes, steps, rates = (per_axis(value, count, 1) for value in (pool_size, strides or pool_size, dilation_rate))
     if mode not in _NEUTRAL or (mode == "avg" and max(rates) > 1):

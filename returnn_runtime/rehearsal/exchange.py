@@ -29,10 +29,6 @@ class Request:
     returnn_root: str | None = None
     """The RETURNN to use in place of the bundled runtime."""
 
-    @property
-    def has_guesses(self) -> bool:
-        return len(self.config_files) > 1
-
     def names_pending(self, value: object) -> bool:
         """Whether the text of `value` has a pending input in it."""
         text = str(value)

@@ -1,5 +1,6 @@
 """A rank's supervisor has torchrun between it and `returnn_runtime.launch`, and torchrun passes on no exit status."""
 
+import ctypes
 import os
 import signal
 from pathlib import Path
@@ -11,8 +12,6 @@ _PR_SET_PDEATHSIG = 1
 
 
 def die_with_parent() -> None:
-    import ctypes  # which a supervisor otherwise has no use for
-
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 

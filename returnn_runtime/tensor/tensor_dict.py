@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from returnn_runtime.tensor.dim import Dim, batch_dim
-from returnn_runtime.tensor.tensor import Tensor, dtype_name
+from returnn_runtime.tensor.raw import dtype_name
+from returnn_runtime.tensor.tensor import Tensor
 from returnn_runtime.upstream import known_as
 
 

@@ -4,8 +4,9 @@ import re
 from typing import Any, NamedTuple
 
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.literals import parse_literal, read_text
+from returnn_runtime.formats.literals import parse_literal
 from returnn_runtime.formats.plain_pickle import read_plain_pickle
+from returnn_runtime.formats.text_files import read_text
 
 _SPECIAL_SYMBOLS = ("unknown_label", "bos_label", "eos_label", "pad_label", "control_symbols", "user_defined_symbols")
 _DICT_START = re.compile(r"""^\{\s*['"].*['"]: *\d""", re.MULTILINE)

@@ -15,9 +15,9 @@ from corpus_samples import SUBWORDS, WORDS, order_options, recording, sentence, 
 from vocabulary_audio_oracle import add_noise
 
 from returnn_runtime.datasets import Context, init_dataset, ogg_zip_index
-from returnn_runtime.datasets.zip_archive import ZipDirectory
 from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.file_cache import CachedFile, FileCache
+from returnn_runtime.formats.zip_archive import ZipDirectory
 from returnn_runtime.workers import Workers
 
 RAW = {"features": "raw"}

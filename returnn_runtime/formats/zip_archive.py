@@ -12,10 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from returnn_runtime.errors import DataError
-from returnn_runtime.formats.text_files import MAX_EXPANSION
+from returnn_runtime.formats.text_files import HARMLESS_BYTES, MAX_EXPANSION
 
 MAX_MEMBER_BYTES = 2_000_000_000
-_HARMLESS_BYTES = 64 << 20  # up to here any expansion is allowed, as silence has
 
 _END = struct.Struct("<4s8xII2x")
 _END_64 = struct.Struct("<4s36xQQ20x")  # with the locator that follows it
@@ -119,7 +118,7 @@ class ZipMembers:
             "lies outside the file, which is damaged": offset + shift + packed > end,
             f"expands to more than the limit of {MAX_MEMBER_BYTES:,} bytes": size > MAX_MEMBER_BYTES,
             f"expands to more than {MAX_EXPANSION} times its size, which real data does not": (
-                size > np.maximum(MAX_EXPANSION * packed, _HARMLESS_BYTES)
+                size > np.maximum(MAX_EXPANSION * packed, HARMLESS_BYTES)
             ),
         }
         """For each reason not to read a member, those that it holds for."""
