@@ -1,13 +1,12 @@
 """The training loop."""
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, closing, contextmanager
 from itertools import takewhile
 from typing import Any
 
 import torch
 
-from returnn_runtime.batching import Padded
 from returnn_runtime.config import call_user
 from returnn_runtime.distributed.team import Team, Wish
 from returnn_runtime.engine.inputs import Input, Inputs, Wanted
@@ -127,22 +126,17 @@ class Training(ExitStack):
         self._end(epoch, facts, scores, steps)
 
     def evaluate(self, epoch: int, name: str) -> None:
-        learner, team = self.learner, self._team
+        learner = self.learner
         learner.model.eval()
         self._call_hook(learner.options.epoch_start, epoch, name)
-        with Pass(learner, self._monitor, epoch, name) as steps, torch.no_grad():
-            with team.as_first_rank(learner.model):
-                checksum = self._take_turns(steps, self.stages.inputs[name].epoch(epoch))
-            if signal := max(team.share(self._stop.signal or 0)):
-                if learner.options.epoch_start:  # before which the state was saved
-                    raise Interrupted(signal)
-                self._save_state(epoch, Wish(signal))
-            if len(set(team.share(checksum))) > 1:
-                raise ConfigError(
-                    f"The ranks take turns in an evaluation, but have different batches of the dataset {name!r}. "
-                    "Make it the same on all: give a random order a fixed_random_seed, and do not divide it by rank."
-                )
-            scores = steps.scores_of_all_ranks()
+        scores = self._scores_on(epoch, name, ranks=self._team.size)
+        if scores is None:
+            logger.warning(
+                "The ranks have different batches of the dataset %r, so rank 0 evaluates it again, alone. "
+                "To save that time, give a random order a fixed_random_seed, and do not divide it by rank.",
+                name,
+            )
+            scores = self._scores_on(epoch, name, ranks=1)
         if not scores:
             raise ConfigError(f"The step marked no loss on the dataset {name!r}, so there is nothing to evaluate.")
         self.storage.history.record(epoch, name, scores)
@@ -150,15 +144,22 @@ class Training(ExitStack):
         logger.info("Epoch %d %s: %s", epoch, name, format_scores(scores))
         self._call_hook(learner.options.epoch_end, epoch, name)
 
-    def _take_turns(self, steps: Pass, batches: Iterable[Padded]) -> int:
-        """Step on this rank's share of `batches`, until told to stop. Returns a checksum of them all."""
-        checksum = 0
-        for number, batch in enumerate(takewhile(lambda _: not self._stop.signal, batches)):
-            checksum = batch.checksum(checksum)
-            if number % self._team.size == self._team.rank:
-                steps.step(batch)
-                self._link.beat()
-        return checksum
+    def _scores_on(self, epoch: int, name: str, ranks: int) -> dict[str, float] | None:
+        """The first `ranks` take the batches in turn. None if it turns out that they do not have the same ones."""
+        learner, team, checksum = self.learner, self._team, 0
+        with Pass(learner, self._monitor, epoch, name) as steps, torch.no_grad():
+            with team.as_first_rank(learner.model):
+                batches = self.stages.inputs[name].epoch(epoch) if team.rank < ranks else ()
+                for number, batch in enumerate(takewhile(lambda _: not self._stop.signal, batches)):
+                    checksum = batch.checksum(checksum) if ranks > 1 else 0
+                    if number % ranks == team.rank:
+                        steps.step(batch)
+                        self._link.beat()
+            if signal := max(team.share(self._stop.signal or 0)):
+                if learner.options.epoch_start:  # before which the state was saved
+                    raise Interrupted(signal)
+                self._save_state(epoch, Wish(signal))
+            return steps.scores_of_all_ranks() if len(set(team.share(checksum))) == 1 else None
 
     def _new_learner(self, origin: Origin | None) -> Learner:
         options, device = self.stages.options, self.extern_data.device

@@ -8,6 +8,8 @@ from tiny_setup import run_here, run_oracle, scores_of, write_config
 
 from returnn_runtime.formats.learning_rates import read_learning_rates
 
+pytestmark = pytest.mark.xdist_group("against_returnn")
+
 PLAIN_HDF = """
 train = {"class": "HDFDataset", "files": train["files"], "partition_epoch": 2}
 batching = "sort_bin_shuffle:.8"

@@ -76,6 +76,37 @@ def stop():
 STOPS = "faults = {(0, 1): stop, (1, 9): stop, (1, 'dev 2'): stop}\nsave_state_every_seconds = 1e-6"
 RESUMED = {"ddp": "accum_grad_multiple_step = 2\n", "param": PARAM + "accum_grad_multiple_step, batch_size = 2, 70\n"}
 
+# What the ranks must have in common, where nothing would fail by itself if they did not.
+SHORT = """
+train = {"class": "HDFDataset", "files": train["files"][:1], "seq_ordering": "random"}
+optimizer, num_epochs, torch_distributed = {"class": "SGD"}, 1, {}
+def epoch_end(*, model, epoch, **_):
+    torch.save(model.state_dict(), f"rank {os.environ['RANK']} epoch {epoch}")
+"""
+APART = 'torch_distributed = {"reduce_type": "param", "param_sync_step": 100}\n'
+IN_COMMON = {
+    "switched": APART + 'if os.path.exists("learning_rates"): torch_distributed, num_epochs = {}, 2',
+    "imported": """
+import_model_train_epoch1 = "../switched/models/epoch.001.pt"
+preload_from_files = {"new": {"filename": None, "prefix": "new", "init_for_train": True}}
+def get_model(**_):
+    model = Model()
+    model.new = torch.nn.Parameter(torch.tensor(np.random.default_rng().random(3)), requires_grad=False)
+    return model
+""",
+    "masked": APART
+    + """
+torch_distributed["sync_at_epoch_end"] = True
+def get_model(**_):
+    model = Model()
+    model.register_buffer("mask", torch.full([2], torch.finfo(torch.float32).min))
+    model.register_buffer("is_masked", torch.tensor([True, False]))
+    return model
+""",
+    "same dev": 'dev = dev | {"seq_ordering": "random", "random_seed_offset": 0}',
+    "other dev": 'dev = dev | {"seq_ordering": "random", "random_seed_offset": int(os.environ["RANK"])}',
+}
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, corpus, real_returnn):
@@ -86,7 +117,8 @@ def runs(tmp_path_factory, corpus, real_returnn):
     configs |= {f"unbroken {name}": HDF + FAULTY + changes for name, changes in RESUMED.items()}
     configs["slow dev"] = HDF + FAULTY + "torch_distributed['timeout_sec'], num_epochs = 5, 1\n"
     configs["slow dev"] += "faults = {(1, 'dev 1'): lambda: time.sleep(7)}"
-    ours = [write_config(root / name, corpus, changes) for name, changes in configs.items()]
+    configs |= {name: SHORT + changes for name, changes in IN_COMMON.items()}
+    ours = [write_config(root / name, corpus, changes) for name, changes in configs.items()] + [root / "switched"]
     for name, changes in RESUMED.items():
         ours += [write_config(root / f"resumed {name}", corpus, HDF + FAULTY + changes + STOPS)] * 4
     theirs = [write_config(root / f"theirs {name}", corpus, changes) for name, changes in AS_IN_RETURNN.items()]
@@ -119,6 +151,30 @@ def test_two_ranks_equal_one_process_on_the_joined_batches(runs, setup, name):
     assert scores_of(joined)[2]["dev_loss_square"] == pytest.approx(
         scores_of(runs / name)[2]["dev_loss_square"], rel=1e-5
     )
+
+
+def models_of(folder, epoch):
+    return [torch.load(folder / f"rank {rank} epoch {epoch}") for rank in range(2)]
+
+
+def test_ranks_that_go_over_to_averaging_gradients_share_one_model(runs):
+    torch.testing.assert_close(*models_of(runs / "switched", 2), rtol=0, atol=0)
+
+
+def test_what_an_imported_checkpoint_lacks_is_the_same_on_all_ranks(runs):
+    torch.testing.assert_close(*models_of(runs / "imported", 1), rtol=0, atol=0)
+
+
+def test_averaging_leaves_constant_buffers_as_they_are(runs):
+    saved = torch.load(runs / "masked/models/epoch.001.pt")["model"]
+    assert saved["mask"].tolist() == [torch.finfo(torch.float32).min] * 2
+    assert saved["is_masked"].tolist() == [True, False]
+
+
+def test_a_dev_set_that_differs_by_rank_gets_the_first_rank_s_score(runs):
+    same, other = runs / "same dev", runs / "other dev"
+    assert scores_of(other)[1] == pytest.approx(scores_of(same)[1], rel=1e-5)
+    assert ["again, alone" in (run / "returnn.log").read_text() for run in (same, other)] == [False, True]
 
 
 def assert_undisturbed(folder, unbroken):
