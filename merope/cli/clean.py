@@ -30,9 +30,8 @@ def main(arguments: argparse.Namespace) -> int:
             session.load_graph(inspection.workspace, arguments)
         else:
             inspection.load_graph()
-        directories, protected = find_unreached(Plan(inspection.workspace))
-        history = History(inspection.workspace)
-        described = {directory: describe(history.at(directory.name)) for directory in directories}
+        unreached, protected = find_unreached(Plan(inspection.workspace), History(inspection.workspace))
+        described = {known.directory: describe(known) for known in unreached}
         chosen = {
             directory: job
             for directory, job in described.items()

@@ -82,3 +82,49 @@ def test_nothing_outside_the_work_directory_is_deleted(setup, tmp_path):
     assert "Deleted 1 job" in setup.merope("clean", "--delete")
     assert not job.is_symlink()
     assert (tmp_path / "disk" / job.name / "output/out.txt").read_text() == "a"
+
+
+def test_a_job_with_two_names_through_a_linked_folder_counts_once_and_stays_under_either(setup):
+    setup.config(outputs("a", "b"))
+    setup.merope("run")
+    shutil.copy(setup / "recipe/sample_jobs.py", setup / "recipe/moved.py")
+    (setup / "work/moved").symlink_to("sample_jobs")
+    for head in ("", "from moved import Write\n"):
+        setup.config(head + outputs("a"))
+        assert listed(setup) == [["b"]]
+
+
+def test_a_plain_path_a_file_name_or_a_link_keeps_the_very_job_that_it_leads_to(setup):
+    setup.config(outputs("kept", "by path", "by text", "by link", "free"))
+    setup.merope("run")
+    by_path = (setup / "alias/by path").resolve()
+    shutil.copytree(by_path, setup / "work/twin" / by_path.name)
+    (between := by_path.with_name("Write.between")).symlink_to((setup / "alias/by link").resolve().name)
+    (setup / "alias/kept/output/model").symlink_to(between / "output/out.txt")
+    reader = 'Write("alias/by text/output/out.txt", tk.Path("alias/by path/output/out.txt"))'
+    setup.config(outputs("kept") + f'\ntk.register_output("reader", {reader}.out)')
+    jobs = json.loads(setup.merope("clean", "--delete", "--json"))["jobs"]
+    assert {job["id"] for job in jobs} == {f"twin/{by_path.name}", f"sample_jobs/{(setup / 'alias/free').resolve().name}"}
+    assert setup.read("alias/kept/output/model") == "by link"
+
+
+def test_where_the_records_cannot_tell_nothing_goes(setup):
+    growing = outputs("a") + '\ntk.register_callback(lambda: tk.register_output("late", Write("late").out))'
+    setup.config(growing)
+    setup.merope("run")
+    [record] = (setup / "work/.merope/configs").iterdir()
+    record.write_text("")
+    assert f"{record.name} is damaged" in setup.merope("clean", "--delete", status=1)
+    shutil.rmtree(setup / "work/.merope")  # as if Sisyphus had run it
+    assert "Kept 1 job: perhaps used by config.py" in setup.merope("clean", "--delete")
+
+
+def test_jobs_of_an_inner_work_directory_and_in_the_queue_of_sisyphus_stay(setup):
+    setup.config(outputs("a"))
+    for name in ("inner/.merope/x", "inner/m/A.1/finished", "m/A.2/job.save", "m/A.2/submit_log.run"):
+        setup.write(f"work/{name}", "")
+    text = setup.merope("clean", "--delete")
+    assert "Kept 1 job: in another work directory" in text
+    assert "Kept 1 job: submitted by Sisyphus" in text
+    setup.write("work/m/A.2/log.run.1", "")
+    assert "Deleted 1 job" in setup.merope("clean", "--delete")
