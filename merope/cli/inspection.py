@@ -14,6 +14,7 @@ from merope.configs import default_config, load_configs
 from merope.errors import SetupError, summarize
 from merope.provenance.config_record import config_records
 from merope.views.data import as_json
+from merope.views.text import listed
 from merope.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,13 @@ class Inspection:
         self._stdout = stdout
 
     def load_graph(self) -> None:
-        """If no config is named and the setup has no default, that of the last run is meant."""
+        """If no config is named and the setup has no default, the one whose jobs changed last is meant."""
         names, settings = self._arguments.configs, self.workspace.settings
         if not names and default_config(settings) is None:
-            names = [each.config for each in config_records(settings) if each.setup == settings.BASE_DIR][-1:]
+            recorded = [each.config for each in config_records(settings) if each.setup == settings.BASE_DIR]
+            names, others = recorded[-1:], recorded[:-1]
+            if others:
+                log.warning("No config is named, so this is about %s. Not shown: %s.", *names, listed(others))
         load_configs(self.workspace, names)
         session.require_targets(self.workspace)
 

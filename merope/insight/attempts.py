@@ -70,7 +70,7 @@ def _unrecorded(task: TaskFiles) -> Run:
         ending=ending,
         cause=task.failure() if ending == "failed" else None,
         host=usage.get("host"),
-        seconds=usage["used_time"] * 3600 if "used_time" in usage else None,
+        seconds=usage["used_time"] * 3600 if usage.get("used_time") else None,
         peak_memory_gb=usage.get("max", {}).get("rss"),
     )
 

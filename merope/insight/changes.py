@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from merope.insight.history import class_name
 from merope.insight.trees import Place, Tree, descend, is_mapping, items_of, kind_of, maker_of, parts_of, text
-from merope.workdir.lookup import class_of
 
-ABSENT = "(absent)"
-
-_NOTHING = {"$type": "absent", "$text": ABSENT}
+_NOTHING = {"$type": "absent", "$text": "(absent)"}
+_ALIKE = ({"list", "tuple"}, {"set", "frozenset"})
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def _compare(place: Place, old: Tree, new: Tree) -> Iterator[Change]:
         yield from _compare_leaves(place, old, new)
         return
     if kinds[0] != kinds[1]:
-        if not ((is_mapping(old) and is_mapping(new)) or {*kinds} <= {"list", "tuple", "set", "frozenset"}):
+        if not ((is_mapping(old) and is_mapping(new)) or {*kinds} in _ALIKE):
             yield Change("".join(place), text(old), text(new))
             return
         yield Change("".join(place), *kinds, is_form_only=True)
@@ -73,6 +72,6 @@ def _meaning(leaf: Tree) -> Tree:
 
 def _makers(old: Tree, new: Tree) -> tuple[str, str] | None:
     before, after = maker_of(old), maker_of(new)
-    if before and after and class_of(before) == class_of(after) and old.get("path") == new.get("path"):
+    if before and after and class_name(before) == class_name(after) and old.get("path") == new.get("path"):
         return before, after
     return None

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,9 +12,13 @@ from dataclasses import dataclass
 from merope.job import Job, label
 from merope.provenance import source_index
 from merope.provenance.job_record import read_job_record
+from merope.provenance.references import definitions
 from merope.provenance.source import Source, Sources
 from merope.settings import Settings
 from merope.workdir.lookup import class_of
+
+# The fingerprint of a name that its file lacks is that of the whole file, so no `accept` would last.
+_REMOVED = "removed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +34,16 @@ def find_drift(settings: Settings, graph_jobs: Callable[[], Iterable[Job]]) -> l
     work, sources = settings.absolute(settings.WORK_DIR), Sources()
     accepted = source_index.accepted_edits(work)
     present: dict[str, Source | None] = {}
+    is_defined = functools.cache(_is_defined)
 
     def edits_since(fingerprints: dict[str, str]) -> list[source_index.Edit]:
         present.update({code: sources.find(*code.split(":")) for code in fingerprints.keys() - present.keys()})
-        pairs = ((code, then, now.fingerprint) for code, then in fingerprints.items() if (now := present[code]))
-        return [edit for edit in pairs if edit[1] != edit[2] and edit not in accepted]
+        found = (
+            (code, then, now.fingerprint if is_defined(code, now.file) else _REMOVED)
+            for code, then in fingerprints.items()
+            if (now := present[code]) and now.fingerprint != then
+        )
+        return [edit for edit in found if edit not in accepted]
 
     suspects = {kind for kind, fingerprints in source_index.code_that_ran(work) if edits_since(fingerprints)}
     jobs: defaultdict[str, list[str]] = defaultdict(list)
@@ -49,6 +61,12 @@ def find_drift(settings: Settings, graph_jobs: Callable[[], Iterable[Job]]) -> l
         for code in sorted(jobs)
         if (source := present[code])
     ]
+
+
+def _is_defined(code: str, file: str) -> bool:
+    with open(file, "rb") as source, contextlib.suppress(SyntaxError):  # it may be in the middle of an edit
+        return code.partition(":")[2].partition(".")[0] in dict(definitions(ast.parse(source.read())))
+    return True
 
 
 def accept(settings: Settings, drifts: list[Drift]) -> None:

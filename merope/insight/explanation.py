@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from merope.insight.changes import Change, changes_between
 from merope.insight.history import History, Known
+from merope.workdir.lookup import class_of
 
 Pair = tuple[Known, Known]  # a job after its earlier counterpart
 
@@ -48,9 +49,11 @@ def has_lost_its_directory(job: Known) -> bool:
 
 
 def compare(old: Known, new: Known) -> list[Change]:
+    before, after = (class_of(job.directory.name).replace("/", ".") for job in (old, new))
+    moved = [Change("(class)", before, after)] if before != after else []
     if old.hashed is None or new.hashed is None:
-        return changes_between(old.printed, new.printed)
-    return changes_between(old.hashed, new.hashed)
+        return moved + changes_between(old.printed, new.printed)
+    return moved + changes_between(old.hashed, new.hashed)
 
 
 def _causes(history: History, earlier: Known, job: Known) -> list[Cause]:

@@ -45,10 +45,8 @@ def forecast(plan: Plan) -> Forecast:
     for entry in plan.to_do:
         if not entry.problem:
             reason, changes = _reason(entry, history, lineage)
-            cpu, gpu = _hours(entry.job, plan.workspace, is_set_up=math.isfinite(history.of(entry.job).started)) or (
-                None,
-                None,
-            )
+            is_set_up = math.isfinite(history.of(entry.job).started)
+            cpu, gpu = _hours(entry.job, plan.workspace, is_set_up=is_set_up) or (None, None)
             name, id = label(entry.job), entry.job.job_id()
             starts.append(Start(name=name, id=id, reason=reason, changes=changes, cpu_hours=cpu, gpu_hours=gpu))
     return Forecast(
@@ -70,7 +68,7 @@ def _reason(entry: Entry, history: History, lineage: Lineage) -> tuple[str, list
             return "its directory was removed or set aside", []
         if job.directory.is_begun():
             return "goes on where it stopped", []
-    if not history.of_class(class_of(job.directory.name)):
+    if not history.forerunners(class_of(job.directory.name)):
         return "new", []
     # A new input is reason enough, which spares most jobs of a large graph the search.
     unborn = (maker for maker in creators(entry.job._sis_inputs) if math.isinf(history.of(maker).started))

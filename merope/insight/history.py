@@ -7,6 +7,7 @@ import functools
 import math
 import os
 import re
+from collections import defaultdict
 from typing import Any
 
 from merope import files
@@ -17,7 +18,7 @@ from merope.objects.decoding import decode
 from merope.objects.hashing import Transcript, transcribe
 from merope.provenance.job_record import hashed_tree, read_job_record, record_path
 from merope.workdir.layout import JobDirectory, records_of
-from merope.workdir.lookup import ambiguous, class_of, find_job
+from merope.workdir.lookup import ambiguous, class_of, find_job, job_names
 from merope.workdir.preparation import load_job, noted_aliases, noted_parameters, parameters_as_text
 from merope.workspace import Workspace
 
@@ -81,6 +82,7 @@ class History:
         self._jobs = workspace.jobs
         self._known: dict[str, Known] = {}
         self._by_class: dict[str, list[Known]] = {}
+        self._forerunners: dict[str, list[Known]] = {}
 
     def of(self, job: Job) -> Known:
         return self.at(job._sis_directory_name(), job)
@@ -107,6 +109,22 @@ class History:
                     names.update(name for name in os.listdir(f"{root}/{folder}") if name.startswith(prefix))
             self._by_class[kind] = [self.at(f"{folder}/{name}") for name in sorted(names) if ".cleared." not in name]
         return self._by_class[kind]
+
+    def forerunners(self, kind: str) -> list[Known]:
+        """Those of the class, and those of its name in other modules that no config makes: it may have been moved."""
+        if kind not in self._forerunners:
+            self._forerunners[kind] = list(self.of_class(kind))
+            for other in self._classes.get(class_name(kind), set()) - {kind}:
+                self._forerunners[kind] += [each for each in self.of_class(other) if each.job is None]
+        return self._forerunners[kind]
+
+    @functools.cached_property
+    def _classes(self) -> dict[str, set[str]]:
+        """Those with a directory, by their names without the module."""
+        found = defaultdict(set)
+        for name in job_names(self._work):
+            found[class_name(name)].add(class_of(name))
+        return found
 
     def linked_in_place_of(self, job: Known) -> Known | None:
         """The job of the same class to which one of its aliases still leads, as it does until the next run."""
@@ -141,11 +159,16 @@ class History:
     def at(self, name: str, job: Job | None = None) -> Known:
         """By the name of its directory."""
         if name not in self._known:
-            job = job or self._jobs.get(".".join(name.split(".")[:2]))
+            if job is None and ".cleared." not in name:  # the state and scores of the present job are not its own
+                job = self._jobs.get(".".join(name.split(".")[:2]))
             directory = JobDirectory(self._work, name)
             directory.records = f"{self._records}/{name}"  # or each would resolve the work directory's links again
             self._known[name] = Known(directory, job)
         return self._known[name]
+
+
+def class_name(id: str) -> str:
+    return class_of(id).rpartition("/")[2]
 
 
 def _names(job: Job) -> list[str]:

@@ -51,7 +51,7 @@ class Lineage:
     def _searched(self, job: Known) -> list[_Family]:
         """First those that have left the graph. They are few, and most often hold the answer."""
         if (kind := class_of(job.directory.name)) not in self._families:
-            members = self._history.of_class(kind)
+            members = self._history.forerunners(kind)
             gone = [member for member in members if member.job not in self._in_graph]
             self._families[kind] = [_Family(group) for group in (gone, set(members).difference(gone)) if group]
         return self._families[kind]

@@ -7,6 +7,7 @@ import os
 import re
 import tarfile
 import time
+import zlib
 from collections.abc import Iterator
 from typing import IO
 
@@ -17,6 +18,7 @@ from merope.workdir.tickets import underway_as
 _LOG = re.compile(r"log\.\w+\.\d+(\.\d+|\.(error|old)\.\d+)?|engine/\w+\.\d+\.log")
 _OF_PRESENT_TRY = re.compile(r"log\.\w+\.\d+")
 _FOLLOW_SECONDS = 0.25
+_DAMAGE = (OSError, EOFError, tarfile.TarError, zlib.error)
 
 
 def log_sizes(job: JobDirectory) -> dict[str, int]:
@@ -27,7 +29,7 @@ def log_sizes(job: JobDirectory) -> dict[str, int]:
             for entry in entries:
                 if _LOG.fullmatch(folder + entry.name) and entry.is_file(follow_symlinks=False):
                     found.append((entry.stat().st_mtime, folder + entry.name, entry.stat().st_size))
-    with contextlib.suppress(OSError, EOFError, tarfile.TarError), tarfile.open(job / ARCHIVE) as archive:
+    with contextlib.suppress(*_DAMAGE), tarfile.open(job / ARCHIVE) as archive:
         found += [(each.mtime, each.name, each.size) for each in archive if each.isfile() and _LOG.fullmatch(each.name)]
     return {name: size for _, name, size in sorted(found) if size or name.startswith("log")}
 

@@ -7,9 +7,9 @@ import math
 import numbers
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from merope.dependencies import creators, in_running_order
 from merope.errors import SetupError
@@ -21,6 +21,8 @@ from merope.job import Job, label
 from merope.paths import Variable
 from merope.targets import Output
 from merope.workdir.lookup import matches
+
+T = TypeVar("T")
 
 _OWN_COLUMNS = ("name", "state", "epoch")
 
@@ -63,7 +65,9 @@ def results_of(plan: Plan, pattern: str = "", best: str | None = None) -> Result
     keys = list(dict.fromkeys(key for job in jobs for key in curves[job]))
     if best and best not in keys:
         raise SetupError(f"No experiment has the score {best!r}. Choose from: {', '.join(keys) or '(none yet)'}.")
-    scores = [*dict.fromkeys(name for job in jobs for name in figures.get(job, ())), *keys]
+    taken = {*_OWN_COLUMNS, *keys}
+    figures = {job: {"output/" * (name in taken) + name: x for name, x in figures.get(job, {}).items()} for job in jobs}
+    scores = [*dict.fromkeys(name for job in jobs for name in figures[job]), *keys]
 
     values = {job: {place: _cell(leaf, history) for place, leaf in _leaves(history, job)} for job in jobs}
     names = _short_names(_differing(values), taken={*_OWN_COLUMNS, *scores})
@@ -77,7 +81,7 @@ def results_of(plan: Plan, pattern: str = "", best: str | None = None) -> Result
             state=plan.entries[job].standing,
             epoch=epoch,
             parameters={names[place]: value for place, value in values[job].items() if place in names},
-            scores=at_epoch | {name: value for name, value in figures.get(job, {}).items() if value is not None},
+            scores=at_epoch | figures[job],
             curves=curves[job],
         )
         rows.append(row)
@@ -99,22 +103,36 @@ def _epoch(curves: Curves, best: str | None) -> int | None:
     return min(scored, key=scored.__getitem__, default=None)
 
 
-def _figures(plan: Plan) -> dict[Job, dict[str, float | None]]:
+def _figures(plan: Plan) -> dict[Job, dict[str, float]]:
     """The numbers among the outputs. Each counts for the one job with curves that it comes from, else for its maker."""
     sources: dict[Job, set[Job]] = {}
     for job in in_running_order(plan.entries) if any(map(has_curves, plan.entries)) else ():
         behind = {job} if has_curves(job) else set().union(*(sources[each] for each in creators(job._sis_inputs)))
         sources[job] = behind if len(behind) <= 2 else set(list(behind)[:2])  # only "more than one" matters
-    found: defaultdict[Job, dict[str, float | None]] = defaultdict(dict)
+    outputs: defaultdict[Job, dict[str, Variable]] = defaultdict(dict)
     for target in plan.workspace.targets:
         if isinstance(target, Output) and isinstance(target.path, Variable) and (maker := target.path.creator):
             behind = sources.get(maker, set())
-            owner = next(iter(behind)) if len(behind) == 1 else maker
-            if (number := _number(target.path, plan)) is not None:
-                parts = [part for part in target.name.split("/") if part not in label(owner).split("/")]
-                name = "/".join(parts) if parts and owner.get_aliases() else target.name.rpartition("/")[2]
-                found[owner][f"output/{target.name}" if name in (*found[owner], *_OWN_COLUMNS) else name] = number
+            outputs[next(iter(behind)) if len(behind) == 1 else maker][target.name] = target.path
+    found: defaultdict[Job, dict[str, float]] = defaultdict(dict)
+    for owner, variables in outputs.items():
+        # Named whether or not they are there yet, or a test score would stand in for a missing dev score.
+        for name, column in _score_names(owner, variables).items():
+            if (number := _number(variables[name], plan)) is not None:
+                found[owner][column] = number
     return found
+
+
+def _score_names(owner: Job, outputs: Iterable[str]) -> dict[str, str]:
+    """What is left of an output's name without the experiment's, or else its shortest end that is unique."""
+    own = label(owner).split("/")
+    choices = {}
+    for output in outputs:
+        parts = output.split("/")
+        rest = [part for part in parts if part not in own] if owner.get_aliases() else []
+        ends = (parts[start:] for start in reversed(range(len(parts))))
+        choices[output] = ["/".join(each) for each in ([rest] if rest else ends)]
+    return _first_unique(choices, taken=(), otherwise=lambda output: f"output/{output}")
 
 
 def _number(variable: Variable, plan: Plan) -> float | None:
@@ -150,8 +168,9 @@ def _short_names(places: list[Place], taken: set[str]) -> dict[Place, str]:
             ".".join(keys if len(keys) < 3 or keys[-1].isdigit() else [keys[0], keys[-1]]),
             ".".join(keys),
         ]
+    return _first_unique(choices, taken, otherwise=lambda place: f"argument {''.join(place)}")
+
+
+def _first_unique(choices: dict[T, list[str]], taken: Iterable[str], otherwise: Callable[[T], str]) -> dict[T, str]:
     uses = Counter([*taken, *(name for names in choices.values() for name in set(names))])
-    return {
-        place: next((name for name in names if uses[name] == 1), f"argument {''.join(place)}")
-        for place, names in choices.items()
-    }
+    return {key: next((name for name in names if uses[name] == 1), otherwise(key)) for key, names in choices.items()}

@@ -10,6 +10,7 @@ Tree = Any
 Place = tuple[str, ...]  # an argument's name, then steps such as '["optimizer"]', "[0]" and ".hidden"
 
 _BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "frozenset": "{}"}
+_MAPPINGS = ("dict", "defaultdict", "frozendict")
 
 
 def kind_of(tree: Tree) -> str:
@@ -24,7 +25,7 @@ def items_of(tree: Tree) -> list[Tree] | None:
 
 
 def is_mapping(tree: Tree) -> bool:
-    return isinstance(tree, dict) and "dict" in kind_of(tree).lower()
+    return isinstance(tree, dict) and ((kind := kind_of(tree)) in _MAPPINGS or kind.endswith("Dict"))
 
 
 def parts_of(tree: Tree) -> dict[str, Tree] | None:

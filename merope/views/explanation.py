@@ -52,8 +52,7 @@ def _cause_lines(why: Explanation) -> Iterator[str]:
     for cause in why.causes:
         yield ""
         yield from _lines_of(cause)
-    changes = [change for cause in why.causes for change in cause.changes]
-    if changes and all(change.is_form_only for change in changes):
+    if why.causes and all(cause.changes and all(each.is_form_only for each in cause.changes) for cause in why.causes):
         yield "\nOnly the form differs, but the hash tells these apart. Write it as before to get the old job back."
 
 
@@ -65,6 +64,6 @@ def _lines_of(cause: Cause) -> Iterator[str]:
     if cause.changes[_MOST_CHANGES:]:
         yield f"  ... and {len(cause.changes) - _MOST_CHANGES} more; --json has them all."
     if not cause.changes:
-        yield "  No argument differs that can be seen. The class's name, its hash() or SIS_HASH may have changed."
+        yield "  No argument differs that can be seen. The class's hash() or SIS_HASH may have changed."
     if cause.is_rough:
         yield "  (Compared by the text in `info`, which also has arguments that are not hashed.)"

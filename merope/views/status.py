@@ -48,7 +48,8 @@ def forecast_text(forecast: Forecast) -> str:
     )
     total = f"{counted(len(rows), 'job')} would run" if rows else "No job would run."
     if rows:
-        total += f", asking for {forecast.cpu_hours:.10g} CPU hours and {forecast.gpu_hours:.10g} GPU hours."
+        cpu, gpu = round(forecast.cpu_hours, 2), round(forecast.gpu_hours, 2)
+        total += f", asking for {cpu:.10g} CPU hours and {gpu:.10g} GPU hours."
     if unknown := sum(start.cpu_hours is None for start in forecast.starts):
         total += f" That is without {counted(unknown, 'job')} whose tasks cannot be listed yet."
     if forecast.stopped:

@@ -104,7 +104,10 @@ def test_a_plain_path_a_file_name_or_a_link_keeps_the_very_job_that_it_leads_to(
     reader = 'Write("alias/by text/output/out.txt", tk.Path("alias/by path/output/out.txt"))'
     setup.config(outputs("kept") + f'\ntk.register_output("reader", {reader}.out)')
     jobs = json.loads(setup.merope("clean", "--delete", "--json"))["jobs"]
-    assert {job["id"] for job in jobs} == {f"twin/{by_path.name}", f"sample_jobs/{(setup / 'alias/free').resolve().name}"}
+    assert {job["id"] for job in jobs} == {
+        f"twin/{by_path.name}",
+        f"sample_jobs/{(setup / 'alias/free').resolve().name}",
+    }
     assert setup.read("alias/kept/output/model") == "by link"
 
 

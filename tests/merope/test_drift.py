@@ -62,3 +62,10 @@ def test_a_run_warns_and_reruns_nothing_until_the_change_is_accepted(trained):
     trained.merope("retry", "--fresh", "train")
     trained.merope("run")
     assert drifted(trained) == {}
+
+
+def test_an_accepted_renaming_stays_accepted_when_the_file_is_edited_elsewhere(trained):
+    trained.write("recipe/model.py", renamed := MODEL.replace("SIZE", "WIDTH"))
+    assert "model:SIZE" in trained.merope("accept")
+    trained.write("recipe/model.py", renamed.replace("return 1", "return 2"))
+    assert drifted(trained) == {}

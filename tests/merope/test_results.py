@@ -57,3 +57,18 @@ def test_jobs_without_curves_are_compared_by_their_numbers(setup):
     setup.merope("run")
     assert setup.merope("results", "--format", "csv") == "name,state,text,length\na,finished,a,1\nbcd,finished,bcd,3\n"
     assert "nothing to plot" in setup.merope("results", "--plot", status=1)
+
+
+def test_a_score_never_stands_in_the_column_of_another(setup):
+    setup.config("""
+        for name, rate in {"a": 1, "b": 3}.items():
+            train = Learn({"rate": rate})
+            dev = Write("", train.out, *[tk.Path("missing")] * (name == "b"))
+            tk.register_output(f"{name}/dev/wer", dev.out_length)
+            tk.register_output(f"{name}/test/wer", Write("test", train.out).out_length)
+            tk.register_output(f"{name}/dev_loss", Write("loss", train.out).out_length)
+    """)
+    setup.merope("run", status=1)
+    a, b = (row["scores"] for row in json.loads(setup.merope("results", "--sort", "rate", "--json"))["rows"])
+    assert a.keys() - {"dev/wer"} == b.keys() == {"test/wer", "dev_loss", "output/dev_loss"}
+    assert (a["test/wer"] - a["dev/wer"], a["dev_loss"]) == (len("test"), 0.2)

@@ -1,9 +1,14 @@
 """`merope show` and `merope logs`."""
 
 import json
+import tarfile
+import zlib
 
 from processes import eventually
 from setups import await_line, finish
+
+from merope.insight.logs import log_sizes
+from merope.workdir.layout import ARCHIVE, JobDirectory
 
 FLAKY = """
     code = "print('Restarting the trainer. Cause: SIGKILL'); print('\\x1b]0;title'); open(gs.BASE_DIR + '/fixed')"
@@ -50,6 +55,24 @@ def test_a_broken_recipe_hides_nothing(setup):
     assert "ZeroDivisionError" in text
     assert "words  (finished, not in the graph)" in text
     assert 'text = "four"' in text
+
+
+def test_a_directory_that_was_set_aside_is_shown_as_itself(setup):
+    setup.config('tk.register_output("x", Write("four").add_alias("words").out)')
+    setup.merope("run")
+    old = f"{(setup / 'alias/words').resolve()}.cleared.0001"
+    setup.merope("retry", "--fresh", "words")
+    setup.write(f"{old}/usage.run.1", "{'used_time': None}")
+    assert "words  (finished, not in the graph)" in setup.merope("show", old)
+
+
+def test_a_damaged_archive_leaves_the_other_logs(tmp_path):
+    (tmp_path / "log.run.2").write_text("whole")
+    member, packer = tarfile.TarInfo("log.run.1"), zlib.compressobj(wbits=31)
+    member.size = 200_000
+    start = packer.compress(member.tobuf() + bytes(100_000)) + packer.flush(zlib.Z_FULL_FLUSH)
+    (tmp_path / ARCHIVE).write_bytes(start + b"\xff" * 100)
+    assert log_sizes(JobDirectory(str(tmp_path.parent), tmp_path.name)) == {"log.run.2": 5}
 
 
 def test_a_log_is_followed_to_the_end_of_the_job(setup):

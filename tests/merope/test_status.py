@@ -109,6 +109,8 @@ def test_without_a_default_config_the_last_run_is_meant(setup):
     assert "Name a config" in setup.merope("status", status=1)
     setup.merope("run", "one.py(3)")
     assert ask(setup, "status")["configs"] == ["one.py(3)"]
+    setup.merope("run", "one.py(4)")
+    assert "this is about one.py(4). Not shown: one.py(3)." in setup.merope("status")
 
 
 def test_a_job_whose_tasks_raise_has_failed_and_a_growing_graph_says_so(setup):

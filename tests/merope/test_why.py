@@ -27,6 +27,10 @@ SWEEP = """
 """
 
 
+class Predictor(SimpleNamespace):
+    """Its name holds "dict"."""
+
+
 def differences(old, new):
     return [change_text(each) for each in changes_between(*({"x": decode(encode(x), {})} for x in (old, new)))]
 
@@ -48,6 +52,9 @@ def differences(old, new):
         ("def f():\n  return 1\n", "def f():\n  return 2\n", ['x, line 2: "  return 1" -> "  return 2"']),
         ("/a", tk.Path("/a"), ['x: "/a" -> </a>  (in form only)']),
         ("a" * 200 + "b", "a" * 200 + "c", [f'x: ...{"a" * 30}b" -> ...{"a" * 30}c"']),
+        (Predictor(size=1), Predictor(size=2), ["x.size: 1 -> 2"]),
+        ({"size": 1}, Predictor(size=1), ['x: {"size": 1} -> Predictor(size=1)']),
+        ([2, 1], {1, 2}, ["x: [2, 1] -> {1, 2}"]),
         (json.dumps, json.loads, ["x: json.dumps -> json.loads"]),
         (float("nan"), float("nan"), []),
     ],
@@ -113,6 +120,15 @@ def test_records_outlast_directories(setup):
     assert "its directory was removed or set aside" in setup.merope("why", "a/train")
     setup.config(SWEEP % ("more words", {"a": 1}, 0))
     assert 'text: "words" -> "more words"' in setup.merope("why", "a/score")
+
+
+def test_a_class_that_has_moved_is_named_as_the_cause(setup):
+    setup.config(SWEEP % ("words", {"a": 1}, 0))
+    setup.merope("run")
+    shutil.copy(setup / "recipe/sample_jobs.py", setup / "recipe/moved.py")
+    setup.config("\n    from moved import Learn" + SWEEP % ("words", {"a": 1}, 0))
+    assert setup.merope("why", "a/score").endswith("\n  (class): sample_jobs.Learn -> moved.Learn\n")
+    assert "changed: (class): sample_jobs.Learn -> moved.Learn" in setup.merope("run", "--dry-run")
 
 
 def test_names_that_fit_no_job_or_several_are_errors(setup):
