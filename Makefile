@@ -7,7 +7,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 demo: .venv/.examples
 	$(BIN)/merope run recipe/g2p/experiment.py
 
+# Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source.
 test: .venv/.dev .venv/.peers .venv/.originals
+	@$(BIN)/python -m compileall -q merope serialization jobs returnn_runtime
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: .venv/.dev

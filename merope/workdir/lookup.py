@@ -20,6 +20,8 @@ def find_job(settings: Settings, name: str) -> JobDirectory:
         for inside in (os.path.relpath(place, work), os.path.relpath(os.path.realpath(place), os.path.realpath(work))):
             if not inside.startswith("..") and is_job(place):
                 return JobDirectory(work, inside)
+    if os.path.islink(places[0]) and not is_job(places[0]):  # it must not pass for a part of another name
+        raise SetupError(f"The job with the alias {name!r} has no directory yet, or no longer. `merope run` makes it.")
     names = list(job_names(work))
     linked = {os.path.realpath(place) for place in places}
     found = [job for job in names if name in job or os.path.realpath(os.path.join(work, job)) in linked]

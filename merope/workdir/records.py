@@ -20,9 +20,11 @@ T = TypeVar("T", bound="DataclassInstance")
 def read(path: str, newest_version: int) -> dict[str, Any] | None:
     try:
         with open(path, "rb") as file:
-            stored: dict[str, Any] = json.load(file)
+            stored = json.load(file)
     except (FileNotFoundError, ValueError):
         return None  # files appear whole, so a damaged one dates from before a power cut
+    if not (isinstance(stored, dict) and isinstance(stored.get("version"), int)):
+        return None
     if stored["version"] > newest_version:
         raise SetupError(f"{path} was written by a newer Merope. Upgrade to use this work directory.")
     return stored

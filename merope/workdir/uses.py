@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from merope.workdir.directories import Directories
 from merope.workdir.layout import JobDirectory
 from merope.workdir.lookup import job_names
 from merope.workdir.preparation import noted_inputs
@@ -32,17 +32,8 @@ def inputs_on_disk(work_dir: str) -> dict[str, list[str]]:
 
 def uses_among(inputs: Mapping[str, list[str]]) -> Iterator[Use]:
     """`inputs` has each job's name, with the files that it was given."""
-    by_last_part = {os.path.basename(name): name for name in inputs}
+    directories = Directories(inputs)
     for name, paths in inputs.items():
         for path in paths:
-            # Other setups reach the work directory by other paths, and a plain tk.Path may lead through alias/.
-            if use := _use_of(path, name, by_last_part) or _use_of(os.path.realpath(path), name, by_last_part):
-                yield use
-
-
-def _use_of(path: str, user: str, by_last_part: dict[str, str]) -> Use | None:
-    parts = path.split("/")
-    for index, part in enumerate(parts):
-        if part in by_last_part:
-            return Use(user, by_last_part[part], "/".join(parts[index + 1 :]))
-    return None
+            makers, file = next(directories.crossings(path), ((), ""))
+            yield from (Use(name, maker, file) for maker in makers)

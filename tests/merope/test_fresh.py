@@ -6,6 +6,8 @@ import pytest
 from processes import eventually
 from setups import await_line, finish
 
+from merope.workdir.uses import uses_among
+
 DRAFT = """
 from sample_jobs import *
 
@@ -106,3 +108,16 @@ def test_a_run_does_not_succeed_with_a_result_that_was_set_aside_meanwhile(faile
     assert "was set aside or removed after" in finish(manager, status=1)
     failed.merope("run")
     assert failed.read("output/final") == "goodmf"
+
+
+def test_an_alias_whose_job_is_gone_is_no_part_of_another(setup):
+    setup.config("for name in 'train', 'pretrain': tk.register_output(name, Write(name).add_alias(name).out)")
+    setup.merope("run")
+    setup.merope("retry", "--fresh", "train")
+    assert "has no directory" in setup.merope("retry", "--fresh", "train", status=1)
+    assert setup.read("output/pretrain")
+
+
+def test_jobs_with_one_hash_in_two_modules_keep_their_own_users():
+    inputs = {"old/Job.1": [], "new/Job.1": [], "a/User.2": ["/work/old/Job.1/output/text"]}
+    assert list(uses_among(inputs)) == [("a/User.2", "old/Job.1", "output/text")]

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import re
 import shlex
-import subprocess
 
 from sample_jobs import Write
 from setups import REPOSITORY
@@ -22,8 +21,8 @@ def page(name):
     return (REPOSITORY / "docs" / name).read_text()
 
 
-def examples(name):
-    return re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
+def examples(name, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
 def test_examples(setup):
@@ -37,20 +36,19 @@ def test_examples(setup):
     assert setup.read("output/longest") == setup.read("corpus.txt")
 
 
-def test_the_console_session_prints_the_lines_that_are_shown(setup):
-    (config,) = examples("inspecting.md")
-    setup.write("config.py", config)
-    session = "".join(re.findall(r"```console\n(.*?)```", page("inspecting.md"), re.DOTALL))
-    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
+def test_the_views_print_the_lines_that_are_shown(setup):
+    setup.write("config.py", *examples("inspecting.md"))
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(examples("inspecting.md", "console")), re.MULTILINE)
+    steps += [(line, "") for block in examples("cleaning.md", "sh") for line in block.splitlines()]
     assert len(steps) > 10
     for command, shown in steps:
-        program, *arguments = shlex.split(command)
-        if program != "merope":
-            subprocess.run([program, *arguments], cwd=setup.directory, check=True)
-            continue
-        printed = setup.merope(*arguments, env={"PYTHONDONTWRITEBYTECODE": "1"})  # edits come within a second
-        for line in shown.splitlines():
-            assert " ".join(line.split()) in " ".join(printed.split()), f"{command}:\n{printed}"
+        program, *arguments = shlex.split(command, comments=True)
+        if program == "sed":
+            _, old, new, _ = arguments[1].split("/")
+            setup.write("config.py", re.sub(old, new, setup.read("config.py")))
+        else:
+            printed = setup.merope(*arguments).splitlines()
+            assert [line for line in shown.splitlines() if line not in printed] == [], printed
 
 
 def test_commands_and_flags_exist():
