@@ -14,6 +14,8 @@ from returnn_runtime.errors import ConfigError, DataError
 from returnn_runtime.rehearsal.exchange import Request
 from returnn_runtime.rehearsal.take import Take
 
+pytestmark = pytest.mark.xdist_group("preloading")  # one run of RETURNN serves them all
+
 RESUMED = ["first wins", "frozen"]
 FORWARD_RUNS = {name: RECORD + changes for name, changes in (FORWARDS | OUTPUTS).items()}
 

@@ -73,8 +73,13 @@ class Cluster:
         return self.call("squeue", "--noheader", "--array", "--format=%i", f"--states={states}").split()
 
     def expire(self, job):
-        """Bring about a real TIMEOUT. Slurm looks at time limits every 30 seconds."""
-        self.call("scontrol", "update", f"JobId={job}", "EndTime=now+2")  # "now" may be past when it arrives
+        """Bring about a real TIMEOUT. Slurm looks at time limits every 30 seconds.
+
+        If it looked before a later end, the job would get only the warning, and leave in time.
+        """
+        command, environment = ["scontrol", "update", f"JobId={job}", "EndTime=now"], os.environ | self.environment
+        # A "now" that is past when it arrives is refused.
+        self._await(lambda: subprocess.call(command, env=environment, timeout=60) == 0, f"{job} got no end")
 
     def cancel_all(self):
         self.call("scancel", "--me")
