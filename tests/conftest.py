@@ -14,6 +14,7 @@ from jobs.returnn import WriteReturnnConfigJob
 from merope import open_workspace
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and nohup this one
 
 
 def checkout(variable):
