@@ -31,12 +31,14 @@ class Inspection:
     def load_graph(self) -> None:
         """If no config is named and the setup has no default, the one whose jobs changed last is meant."""
         names, settings = self._arguments.configs, self.workspace.settings
-        if not names and default_config(settings) is None:
-            recorded = [each.config for each in config_records(settings) if each.setup == settings.BASE_DIR]
-            names, others = recorded[-1:], recorded[:-1]
-            if others:
-                log.warning("No config is named, so this is about %s. Not shown: %s.", *names, listed(others))
-        load_configs(self.workspace, names)
+        recorded = (
+            [] if names else [each.config for each in config_records(settings) if each.setup == settings.BASE_DIR]
+        )
+        load_configs(self.workspace, names or ([] if default_config(settings) else recorded[-1:]))
+        if others := [name for name in reversed(recorded) if name not in self.workspace.configs]:
+            log.warning(
+                "No config is named, so this is about %s. Not shown: %s.", self.workspace.configs[0], listed(others)
+            )
         session.require_targets(self.workspace)
 
     def load_graph_if_possible(self) -> None:

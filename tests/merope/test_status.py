@@ -111,6 +111,9 @@ def test_without_a_default_config_the_last_run_is_meant(setup):
     assert ask(setup, "status")["configs"] == ["one.py(3)"]
     setup.merope("run", "one.py(4)")
     assert "this is about one.py(4). Not shown: one.py(3)." in setup.merope("status")
+    setup.config("tk.register_output('y', Write(5).out)")
+    assert "this is about config.py. Not shown: one.py(4), one.py(3)." in setup.merope("status")
+    assert "Not shown" not in setup.merope("status", "config.py")
 
 
 def test_a_job_whose_tasks_raise_has_failed_and_a_growing_graph_says_so(setup):
