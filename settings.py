@@ -7,7 +7,7 @@ def engine():
     from sisyphus.localengine import LocalEngine
 
     # As many tasks at once as there are cores. To train on a GPU, add: gpus=1, available_gpus="0"
-    # On a cluster, return merope.SlurmEngine() instead: see docs/cluster.md
+    # On a cluster, return merope.SlurmEngine() instead, with has_gpus=False if it has none: see docs/cluster.md
     return LocalEngine(cpus=os.cpu_count())
 
 

@@ -17,7 +17,7 @@ _FORMATS = {"text": tables.table_text, "markdown": tables.markdown, "csv": table
 
 def main(arguments: argparse.Namespace) -> int:
     pattern = arguments.pattern
-    if pattern.endswith(".py") and os.path.isfile(pattern):
+    if ".py(" in pattern or (pattern.endswith(".py") and os.path.isfile(pattern)):
         pattern, arguments.configs = "", [pattern, *arguments.configs]
     arguments.json = arguments.json or arguments.format == "json"
     with inspecting(arguments) as inspection:

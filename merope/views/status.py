@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from merope.insight.activity import Activity
@@ -29,7 +30,7 @@ def status_text(status: Status) -> str:
     sections += _rest(len(status.problems) - _MOST_PROBLEMS)
     sections += [drift_text(status.drift)] if status.drift else []
     if Standing.READY in status.counts and not (status.running or status.queued):
-        sections.append("Nothing is running. To go on: merope run")
+        sections.append(f"Nothing is running. To go on: merope run {shlex.join(status.configs)}")
     return printable("\n\n".join([*sections, *([_GROWTH] if status.may_grow else [])]))
 
 

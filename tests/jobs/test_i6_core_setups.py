@@ -1,5 +1,6 @@
 """Setups that use i6_core's own jobs, run by Merope's manager and runtime: what docs/migrating.md promises."""
 
+import json
 import re
 import subprocess
 import sys
@@ -117,6 +118,8 @@ def test_an_unmodified_setup_runs_and_keeps_its_ids(i6_setup, tmp_path, sisyphus
     unbroken = scores_of(run_here(write_config(tmp_path / "by hand", corpus, DATA), num_epochs=2))
     expected = {epoch: pytest.approx(scores, rel=1e-4) for epoch, scores in unbroken.items()}
     assert scores_of(i6_setup / "alias/train/output") == expected
+    curves = json.loads(i6_setup.merope("show", "train", "--json"))["curves"]
+    assert set(curves["dev_loss_ctc"]) == {"1", "2"}
     files = ["alias/train/output/models/epoch.001.pt", "alias/train/output/models/epoch.002.pt", "output/average.pt"]
     first, second, average = (torch.load(i6_setup / file)["model"]["out.bias"] for file in files)
     assert average.tolist() == ((first + second) / 2).tolist()

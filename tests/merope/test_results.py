@@ -37,6 +37,7 @@ def test_only_what_differs_is_shown_with_the_scores(sweep):
     best = json.loads(sweep.merope("results", "--best", "dev_loss", "--sort", "rate", "--reverse", "--json"))
     assert [row["epoch"] for row in best["rows"]] == [4, 4, 1]
     assert "rate" not in sweep.merope("results", "f*t/", "config.py")
+    assert "Cannot find the config absent.py(1)" in sweep.merope("results", "absent.py(1)", status=1)
     assert "Choose from: name, state" in sweep.merope("results", "--sort", "size", status=1)
     assert "No experiment matches" in sweep.merope("results", "nothing", status=1)
 

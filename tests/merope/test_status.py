@@ -107,6 +107,7 @@ def test_without_a_default_config_the_last_run_is_meant(setup):
         "from sample_jobs import *\nfrom sisyphus import tk\ndef py(n): tk.register_output('x', Write(n).out)",
     )
     assert "Name a config" in setup.merope("status", status=1)
+    assert "To go on: merope run 'one.py(3)'" in setup.merope("status", "one.py(3)")
     setup.merope("run", "one.py(3)")
     assert ask(setup, "status")["configs"] == ["one.py(3)"]
     setup.merope("run", "one.py(4)")
