@@ -59,6 +59,9 @@ class Tally:
     @cached_property
     def interval(self) -> tuple[float, float]:
         """The middle 95% of the rates of test sets whose utterances are drawn from this one's, with replacement."""
+        if not any(self._errors.values()):
+            # Each drawn set would be perfect too. If more utterances than this were wrong, 95% of sets would show it.
+            return 0.0, round(100 * (1 - 0.05 ** (1 / self._utterances.total())), 2)
         kinds, counts = map(np.array, zip(*sorted(self._utterances.items()), strict=True))
         random = np.random.RandomState(0)  # whose numbers no release of NumPy changes
         sums = np.array([random.multinomial(counts.sum(), counts / counts.sum()) @ kinds for _ in range(_RESAMPLINGS)])

@@ -89,6 +89,11 @@ def test_the_interval_is_that_of_a_binomial_for_single_words(file):
     assert run_job(ErrorRateJob(said, heard)).out_interval.get() == pytest.approx((20 - margin, 20 + margin), abs=0.15)
 
 
+def test_a_perfect_result_leaves_room_for_errors(file):
+    said = file(repr(dict.fromkeys(map(str, range(300)), "a")))
+    assert run_job(ErrorRateJob(said, said)).out_interval.get() == pytest.approx((0, 1), abs=0.02)  # 3 in 300
+
+
 @pytest.mark.parametrize(
     ("said", "heard", "message"),
     [
