@@ -31,14 +31,14 @@ class Inspection:
     def load_graph(self) -> None:
         """If no config is named and the setup has no default, the one whose jobs changed last is meant."""
         names, settings = self._arguments.configs, self.workspace.settings
-        recorded = (
-            [] if names else [each.config for each in config_records(settings) if each.setup == settings.BASE_DIR]
-        )
-        load_configs(self.workspace, names or ([] if default_config(settings) else recorded[-1:]))
-        if others := [name for name in reversed(recorded) if name not in self.workspace.configs]:
-            log.warning(
-                "No config is named, so this is about %s. Not shown: %s.", self.workspace.configs[0], listed(others)
-            )
+        records = () if names else reversed(config_records(settings))
+        recorded = [each.config for each in records if each.setup == settings.BASE_DIR]
+        if not names and default_config(settings) is None:
+            names = recorded[:1]
+        load_configs(self.workspace, names)
+        shown = self.workspace.configs
+        if others := [name for name in recorded if name not in shown]:
+            log.warning("No config is named, so this is about %s. Not shown: %s.", listed(shown), listed(others))
         session.require_targets(self.workspace)
 
     def load_graph_if_possible(self) -> None:
